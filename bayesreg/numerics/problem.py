@@ -1,0 +1,30 @@
+"""What solvers and samplers work on, and the state of a sampler."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[np.float64]
+
+
+class Problem(NamedTuple):
+    """A regression with unit weights, no intercept and the same prior on every coefficient.
+
+    The residual sum of squares of ``theta`` is ``|response - matrix @ theta|**2 + outside``, in
+    ``dof`` dimensions. Tall data arrive compressed, so the matrix may have far fewer rows than that.
+    """
+
+    matrix: Array
+    response: Array
+    outside: float
+    dof: int
+
+
+class State(NamedTuple):
+    """One posterior draw: ``theta[j] ~ Normal(0, scale**2 * local[j])`` under the prior."""
+
+    theta: Array
+    local: Array
+    sigma: float
+    scale: float

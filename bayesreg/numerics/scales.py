@@ -1,0 +1,58 @@
+"""The prior on the noise scale ``sigma`` and the coefficients' global ``scale``.
+
+Every case is a density over one number, ``log_ratio = log(sigma**2 / scale**2)``. The functions
+take scalars or arrays, and use only what numba can compile, so that the samplers share them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Scales(NamedTuple):
+    """What is known of the scales (NaN where learned), and the Beta prior of the signal's share.
+
+    Either none, one or all three of ``log_ratio``, ``sigma`` and ``scale`` are numbers.
+    """
+
+    log_ratio: float
+    sigma: float
+    scale: float
+    even_log_ratio: float  # where the signal's share is one half
+    share_a: float
+    share_b: float
+
+
+def log_prior(scales: Scales, log_ratio: Any) -> Any:
+    """Log density of a learned ``log_ratio``, up to a constant."""
+    log_odds = scales.even_log_ratio - log_ratio
+    return scales.share_a * log_odds - (scales.share_a + scales.share_b) * np.logaddexp(
+        0.0, log_odds
+    )
+
+
+def sigma_is_free(scales: Scales) -> bool:
+    """Whether sigma has the prior 1/sigma. Otherwise ``log_ratio`` determines it."""
+    return math.isnan(scales.sigma) and math.isnan(scales.scale)
+
+
+def tied_variance(scales: Scales, log_ratio: Any) -> Any:
+    """``sigma**2`` at ``log_ratio``, where sigma is not free."""
+    if math.isnan(scales.sigma):
+        return scales.scale**2 * np.exp(log_ratio)
+    return scales.sigma**2 + 0.0 * log_ratio
+
+
+def log_marginal(scales: Scales, log_ratio: Any, log_det: Any, misfit: Any, dof: float) -> Any:
+    """Log posterior of ``log_ratio``, with the coefficients and a free sigma integrated out.
+
+    With ``y ~ Normal(0, sigma**2 M)`` in ``dof`` dimensions, ``log_det`` is ``log |M|`` and
+    ``misfit`` is ``y' M^-1 y``.
+    """
+    if sigma_is_free(scales):
+        twice_loss = dof * np.log(misfit)
+    else:
+        variance = tied_variance(scales, log_ratio)
+        twice_loss = dof * np.log(variance) + misfit / variance
+    return log_prior(scales, log_ratio) - 0.5 * (log_det + twice_loss)
