@@ -1,0 +1,78 @@
+"""The horseshoe prior (Carvalho, Polson and Scott 2010)."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesreg.numerics.problem import Array
+from bayesreg.priors.base import Prior
+
+# The density has a pole at 0, where the local variance has no proper conditional law.
+_SMALLEST_RATE = 1e-200
+
+
+class HalfCauchyMixing(NamedTuple):
+    """Local standard deviations are half-Cauchy."""
+
+    def draw(self, rng: Generator) -> float:
+        return (rng.standard_normal() / rng.standard_normal()) ** 2
+
+    def draw_given(self, standardised: float, rng: Generator) -> float:
+        # The precision has density exp(-rate * x) / (1 + x). The envelope freezes the first factor
+        # below 1 / rate and the second above it, and accepts over 60% of proposals at any rate.
+        rate = max(0.5 * standardised * standardised, _SMALLEST_RATE)
+        head = math.log1p(1.0 / rate)
+        tail = math.exp(-1.0) / (1.0 + rate)
+        while True:
+            position = (1.0 - rng.random()) * (head + tail)
+            if position <= head:
+                precision = math.expm1(position)
+                if rng.standard_exponential() >= rate * precision:
+                    return 1.0 / precision
+            else:
+                precision = (1.0 + rng.standard_exponential()) / rate
+                if rng.random() * (1.0 + precision) <= 1.0 + 1.0 / rate:
+                    return 1.0 / precision
+
+    def log_density(self, standardised: float) -> float:
+        # exp(rate) E1(rate), by series or continued fraction (Abramowitz and Stegun 5.1.11, 5.1.22)
+        rate = max(0.5 * standardised * standardised, _SMALLEST_RATE)
+        if rate < 4.0:
+            integral, term, order = -np.euler_gamma - math.log(rate), -1.0, 0.0
+            while abs(term) > 1e-13:
+                order += 1.0
+                term *= -rate / order
+                integral += term / order
+            return rate + math.log(integral)
+        fraction = 0.0
+        for depth in range(4 + int(64.0 / rate), 0, -1):
+            fraction = depth * depth / (rate + 2.0 * depth + 1.0 - fraction)
+        return -math.log(rate + 1.0 - fraction)
+
+
+class Horseshoe(Prior):
+    """``theta[j] ~ Normal(0, (tau * local_scale[j])**2)``. Non-centred in PyMC, for NUTS."""
+
+    def pymc_coefficients(self, scale: Any, dims: Any) -> Any:
+        import pymc as pm
+
+        local_scale = pm.HalfCauchy("local_scale", 1.0, dims=dims)
+        return pm.Normal("unit_theta", dims=dims) * local_scale * scale
+
+    def point_values(self, theta: Array, local: Array, scale: Any) -> dict[str, Array]:
+        local_scale = np.sqrt(local)
+        return {
+            "local_scale_log__": np.log(local_scale),
+            "unit_theta": theta / (local_scale * scale),
+        }
+
+    def theta_from(self, values: Mapping[str, Array], scale: Any) -> Array:
+        return values["unit_theta"] * np.exp(values["local_scale_log__"]) * scale
+
+
+HORSESHOE = Horseshoe(
+    name="horseshoe", scale_name="tau", unit_variance=1.0, mixing=HalfCauchyMixing()
+)
