@@ -1,0 +1,169 @@
+"""An exact update of both global scales and theta given the local variances, in row space.
+
+The ratio is drawn with theta and sigma integrated out (Chin, Ding and Nishimura 2026), then sigma,
+then theta (Bhattacharya, Chakraborty and Mallick 2016).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import blas, lapack, svd
+
+from bayesreg.numerics.kernels.coefficients import compiled
+from bayesreg.numerics.kernels.slicing import slice_step
+from bayesreg.numerics.problem import Array, Problem, State
+from bayesreg.numerics.scales import Scales, log_marginal, sigma_is_free, tied_variance
+from bayesreg.priors.compiled import jit
+
+_SLICE_WIDTH = 10.0  # in log_ratio
+_SLICE_STEPS = 3
+# Below this share of its largest entry, an eigenvalue of a Gram matrix is mostly rounding error.
+_TRUSTED_SHARE = 1e-11
+
+
+class Covariance:
+    """``K = A A'`` as a tridiagonal matrix, beside the response in the same basis.
+
+    With ``A = matrix * sqrt(local)``, the response has covariance ``sigma**2 (I + K / ratio)``.
+    """
+
+    diagonal: Array
+    off_diagonal: Array
+    rotated: Array
+
+    def __init__(self, weighted: Array, response: Array) -> None:
+        self.weighted = weighted
+        self.gram = blas.dsyrk(1.0, weighted, lower=1)
+        # Bordered by the response, the reduction turns that into a multiple of the first axis.
+        size = response.size + 1
+        bordered = np.zeros((size, size), order="F")
+        bordered[1:, 0], bordered[1:, 1:] = response, self.gram
+        _, diagonal, off_diagonal, _, _ = lapack.dsytrd(
+            bordered, lower=1, lwork=(32 if size > 128 else 1) * size, overwrite_a=1
+        )
+        self.diagonal, self.off_diagonal = diagonal[1:], off_diagonal[1:]
+        self.rotated = np.zeros(response.size)
+        self.rotated[0] = off_diagonal[0]
+
+    def is_accurate_at(self, ratio: float) -> bool:
+        margin = ratio - _TRUSTED_SHARE * self.diagonal.max()
+        return margin > 0.0 or (
+            self.diagonal.size == 1
+            or lapack.dpttrf(self.diagonal + margin, self.off_diagonal)[-1] == 0
+        )
+
+    def ridge(self, target: Array, ratio: float) -> Array:
+        """``A' (K + ratio I)^-1 target``."""
+        shifted = self.gram.copy(order="F")
+        shifted.reshape(-1, order="F")[:: target.size + 1] += ratio
+        _, solution, failed = lapack.dposv(shifted, target, lower=1, overwrite_a=1)
+        if failed:
+            return SingularCovariance(self.weighted, target).ridge(target, ratio)
+        return solution @ self.weighted
+
+
+class SingularCovariance(Covariance):
+    """The same from an SVD, which is slower but does not square the condition number."""
+
+    def __init__(self, weighted: Array, response: Array) -> None:
+        rows, size = weighted.shape
+        self.weighted = weighted
+        self.left, self.values, self.right = svd(
+            weighted, full_matrices=rows > size, check_finite=False, lapack_driver="gesvd"
+        )
+        self.diagonal = np.pad(self.values**2, (0, rows - self.values.size))
+        self.off_diagonal = np.zeros(rows - 1)
+        self.rotated = response @ self.left
+
+    def ridge(self, target: Array, ratio: float) -> Array:
+        components = (target @ self.left)[: self.values.size]
+        return (components * self.values / (self.values**2 + ratio)) @ self.right
+
+
+@compiled
+def _log_det_and_misfit(
+    diagonal: Array, off_diagonal: Array, rotated: Array, log_ratio: float
+) -> tuple[float, float]:
+    """``log |M|`` and ``y' M^-1 y`` for ``M = I + K / ratio``, from its LDL' factors."""
+    shrink = math.exp(-log_ratio)
+    pivot, solved = 1.0 + shrink * diagonal[0], rotated[0]
+    log_det, misfit = math.log(pivot), solved * solved / pivot
+    for i in range(1, diagonal.size):
+        link = shrink * off_diagonal[i - 1]
+        multiplier = link / pivot
+        pivot = 1.0 + shrink * diagonal[i] - multiplier * link
+        solved = rotated[i] - multiplier * solved
+        log_det += math.log(pivot)
+        misfit += solved * solved / pivot
+    return log_det, misfit
+
+
+@compiled
+def _log_posterior(step: float, context: Any) -> float:
+    diagonal, off_diagonal, rotated, outside, dof, scales, log_ratio = context
+    log_det, misfit = _log_det_and_misfit(diagonal, off_diagonal, rotated, log_ratio + step)
+    return log_marginal(scales, log_ratio + step, log_det, misfit + outside, dof)
+
+
+@jit
+def _draw_log_ratio(
+    diagonal: Array,
+    off_diagonal: Array,
+    rotated: Array,
+    outside: float,
+    dof: float,
+    scales: Scales,
+    log_ratio: float,
+    rng: Generator,
+) -> tuple[float, float]:
+    """The next ``log_ratio``, and the misfit there."""
+    if math.isnan(scales.log_ratio):
+        for _ in range(_SLICE_STEPS):
+            context = (diagonal, off_diagonal, rotated, outside, dof, scales, log_ratio)
+            log_ratio += slice_step(_log_posterior, context, _SLICE_WIDTH, rng)
+    return log_ratio, outside + _log_det_and_misfit(diagonal, off_diagonal, rotated, log_ratio)[1]
+
+
+def _decompose(weighted: Array, response: Array, log_ratio: float) -> Covariance:
+    covariance = Covariance(weighted, response)
+    if covariance.is_accurate_at(math.exp(log_ratio)):
+        return covariance
+    return SingularCovariance(weighted, response)
+
+
+def log_posterior_drop(problem: Problem, scales: Scales, log_ratio: float, step: float) -> float:
+    """How far the ridge posterior's log density falls from ``log_ratio`` to ``log_ratio + step``."""
+    covariance = _decompose(problem.matrix, problem.response, log_ratio + step)
+    bands = (covariance.diagonal, covariance.off_diagonal, covariance.rotated)
+    context = (*bands, problem.outside, problem.dof, scales, log_ratio)
+    return _log_posterior(0.0, context) - _log_posterior(step, context)
+
+
+def collapsed_update(problem: Problem, scales: Scales, state: State, rng: Generator) -> State:
+    """Update everything but ``state.local``. The matrix should be in Fortran order."""
+    local_scale = np.sqrt(state.local)
+    weighted = problem.matrix * local_scale
+    log_ratio = 2.0 * math.log(state.sigma / state.scale)
+    covariance = _decompose(weighted, problem.response, log_ratio)
+    log_ratio, misfit = _draw_log_ratio(
+        covariance.diagonal,
+        covariance.off_diagonal,
+        covariance.rotated,
+        problem.outside,
+        float(problem.dof),
+        scales,
+        log_ratio,
+        rng,
+    )
+    if sigma_is_free(scales):
+        sigma = math.sqrt(misfit / rng.chisquare(problem.dof))
+    else:
+        sigma = math.sqrt(tied_variance(scales, log_ratio))
+    scale = sigma * math.exp(-0.5 * log_ratio) if math.isnan(scales.scale) else scales.scale
+
+    from_prior = scale * rng.standard_normal(local_scale.size)
+    simulated = weighted @ from_prior + sigma * rng.standard_normal(problem.response.size)
+    correction = covariance.ridge(problem.response - simulated, math.exp(log_ratio))
+    return State(local_scale * (from_prior + correction), state.local, sigma, scale)

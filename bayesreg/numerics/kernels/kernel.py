@@ -1,0 +1,183 @@
+"""The three kernels. They differ in how theta is updated given the local variances."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesreg.numerics.kernels.collapsed import collapsed_update
+from bayesreg.numerics.kernels.rounds import run_rounds
+from bayesreg.numerics.problem import Array, Problem, State
+from bayesreg.numerics.scales import Scales
+from bayesreg.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A Markov chain on the posterior. It holds no state, so all chains can share one."""
+
+    problem: Problem
+    scales: Scales
+    prior: Prior
+    pilot: State  # a rough posterior mean, which chains start around
+    thin: int = 1  # cycles to a recorded draw
+    sweeps: int = 1  # coordinate sweeps to a round
+    relaxation: float = 0.0  # from 0, for Gibbs sweeps, to just under 1
+
+    name: ClassVar[str]
+    tune: ClassVar[int] = 50
+
+    @property
+    def seconds_per_draw(self) -> float:
+        """A rough cost on one core, from the shape alone."""
+        return self.thin * self._seconds_per_cycle()
+
+    def start(self, rng: Generator) -> State:
+        """A state further from the pilot than the posterior's draws typically are."""
+        sigma_factor, scale_factor = np.exp(0.5 * rng.standard_normal(2))
+        sigma, scale = self.scales.sigma, self.scales.scale
+        if math.isnan(sigma):
+            sigma = self.pilot.sigma * sigma_factor
+        if math.isnan(scale):
+            tied = not math.isnan(self.scales.log_ratio)
+            scale = (
+                sigma * math.exp(-0.5 * self.scales.log_ratio)
+                if tied
+                else self.pilot.scale * scale_factor
+            )
+        spread = 3.0 / np.sqrt(self._squared_norms / sigma**2 + 1.0 / scale**2)
+        theta = self.pilot.theta + spread * rng.standard_normal(spread.size)
+        local = np.ones(theta.size)
+        return State(theta, local, float(sigma), float(scale))
+
+    def advance(self, state: State, rng: Generator, count: int) -> State:
+        """The next ``count`` recorded draws, stacked along a leading axis."""
+        record = np.empty((count, 2 * state.theta.size + 2))
+        self._record(state, rng, record)
+        return _unpack(record)
+
+    def _record(self, state: State, rng: Generator, record: Array) -> None:
+        raise NotImplementedError
+
+    def _seconds_per_cycle(self) -> float:
+        raise NotImplementedError
+
+    @cached_property
+    def _sampled(self) -> Problem:
+        """The problem in the layout that compiled code expects."""
+        return _laid_out(self.problem)
+
+    @cached_property
+    def _squared_norms(self) -> Array:
+        return np.einsum("ij,ij->j", self.problem.matrix, self.problem.matrix)
+
+    @cached_property
+    def _float_scales(self) -> Scales:
+        return Scales(*map(float, self.scales))
+
+    def _seconds_per_round(self) -> float:
+        rows, size = self.problem.matrix.shape
+        return 1e-6 + size * (4e-8 + self.sweeps * (2.5e-8 + 1.2e-10 * rows))
+
+    def _run_rounds(
+        self, state: State, rng: Generator, record: Array, rounds: int, jointly: bool = False
+    ) -> None:
+        problem = self._sampled
+        run_rounds(
+            self.prior.mixing,
+            problem.matrix.T,
+            self._squared_norms,
+            problem.response,
+            problem.outside,
+            float(problem.dof),
+            self._float_scales,
+            jointly,
+            rounds,
+            self.sweeps,
+            self.relaxation,
+            np.array(state.theta, dtype=np.float64),
+            np.array(state.local, dtype=np.float64),
+            float(state.sigma),
+            float(state.scale),
+            rng,
+            record,
+        )
+
+
+class CoordinateKernel(Kernel):
+    """Coordinate sweeps alone: the cheapest cycle, for well-conditioned posteriors."""
+
+    name = "coordinate"
+
+    def _record(self, state: State, rng: Generator, record: Array) -> None:
+        self._run_rounds(state, rng, record, self.thin)
+
+    def _seconds_per_cycle(self) -> float:
+        return self._seconds_per_round()
+
+
+class BlockKernel(Kernel):
+    """Each round starts with a joint draw of theta: for tall data, however collinear."""
+
+    name = "block"
+
+    @cached_property
+    def _sampled(self) -> Problem:
+        matrix, response, outside, dof = self.problem
+        size = matrix.shape[1]
+        triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
+        outside += np.sum(triangle[size:, size] ** 2)
+        return _laid_out(Problem(triangle[:size, :size], triangle[:size, size], outside, dof))
+
+    def _record(self, state: State, rng: Generator, record: Array) -> None:
+        self._run_rounds(state, rng, record, self.thin, jointly=True)
+
+    def _seconds_per_cycle(self) -> float:
+        size = self.problem.matrix.shape[1]
+        return self._seconds_per_round() + size**2 * (6e-9 + 3e-11 * size)
+
+
+class CollapsedKernel(Kernel):
+    """Each cycle draws the scales with theta integrated out: for wide or nearly square data.
+
+    There theta can fit the response exactly, and sigma given theta hardly moves. Rounds of sweeps
+    follow, since they are cheap beside the decomposition and refresh the local variances.
+    """
+
+    name = "collapsed"
+
+    def _record(self, state: State, rng: Generator, record: Array) -> None:
+        for row in range(len(record)):
+            for _ in range(self.thin):
+                state = collapsed_update(self._sampled, self._float_scales, state, rng)
+                self._run_rounds(state, rng, record[row : row + 1], self._rounds)
+                state = _unpack(record[row])
+
+    @cached_property
+    def _rounds(self) -> int:
+        return max(1, min(20, round(0.3 * self._seconds_to_collapse() / self._seconds_per_round())))
+
+    def _seconds_to_collapse(self) -> float:
+        rows, size = self.problem.matrix.shape
+        return 5e-5 + rows * (size * (1e-9 + 1.5e-11 * rows) + rows * (1e-8 + 6e-11 * rows))
+
+    def _seconds_per_cycle(self) -> float:
+        return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+
+
+def _laid_out(problem: Problem) -> Problem:
+    """Writable and contiguous by column, since numba compiles anew for any other kind of array."""
+    return Problem(
+        np.require(problem.matrix, np.float64, ["F", "W", "A"]),
+        np.require(problem.response, np.float64, ["C", "W", "A"]),
+        float(problem.outside),
+        problem.dof,
+    )
+
+
+def _unpack(record: Any) -> State:
+    size = record.shape[-1] // 2 - 1
+    return State(record[..., :size], record[..., size:-2], record[..., -2], record[..., -1])

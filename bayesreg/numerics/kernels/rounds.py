@@ -1,0 +1,59 @@
+"""The compiled loop of every kernel. One round updates theta, the scales and the local variances."""
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesreg.numerics.kernels.coefficients import draw_jointly, fill_residual, sweep
+from bayesreg.numerics.kernels.interweaving import move_scales
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.scales import Scales
+from bayesreg.priors.base import Mixing
+from bayesreg.priors.compiled import draw_given, jit
+
+
+@jit
+def run_rounds(
+    mixing: Mixing,
+    columns: Array,
+    squared_norms: Array,
+    response: Array,
+    outside: float,
+    dof: float,
+    scales: Scales,
+    jointly: bool,
+    rounds: int,
+    sweeps: int,
+    relaxation: float,
+    theta: Array,
+    local: Array,
+    sigma: float,
+    scale: float,
+    rng: Generator,
+    record: Array,
+) -> None:
+    """Fill each row of ``record`` with theta, local, sigma and scale after ``rounds`` more rounds.
+
+    ``theta`` and ``local`` are overwritten. ``jointly`` needs an upper triangular matrix.
+    """
+    size = theta.size
+    residual = np.empty(response.size)
+    for row in range(record.shape[0]):
+        for done in range(rounds):
+            if jointly:
+                draw_jointly(columns, response, theta, local, sigma, scale, rng)
+            # Starting each draw from the state alone makes batch sizes irrelevant to the last bit.
+            if jointly or done == 0:
+                fill_residual(columns, response, theta, residual)
+            for index in range(sweeps):
+                sweep(
+                    mixing, columns, squared_norms, residual, theta, local, sigma, scale,
+                    relaxation, index == 0, rng,
+                )  # fmt: skip
+            sigma, scale = move_scales(
+                mixing, scales, response, outside, dof, residual, theta, sigma, scale, rng
+            )
+            for j in range(size):
+                local[j] = draw_given(mixing, theta[j] / scale, rng)
+        for j in range(size):
+            record[row, j], record[row, size + j] = theta[j], local[j]
+        record[row, 2 * size], record[row, 2 * size + 1] = sigma, scale
