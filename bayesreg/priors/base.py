@@ -37,6 +37,7 @@ class Prior(ABC):
     scale_name: str
     unit_variance: float  # Var(theta[j]) / scale**2; nominal where the variance is infinite
     mixing: Mixing
+    log_concave: bool = True  # otherwise the posterior may have modes that take longer to explore
 
     def draw_local(self, standardised: Array, rng: Generator) -> Array:
         """Exact, independent local variances given ``theta / scale``, of any shape."""

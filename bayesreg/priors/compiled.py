@@ -8,11 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 from numpy.random import Generator
 
 from bayesreg.numerics.problem import Array
 from bayesreg.priors.base import Mixing
+
+# For functions that allocate nothing: without reference counts, slicing an array is free.
+_LEAN = {"error_model": "numpy", "_nrt": False}
+compiled = register_jitable(**_LEAN)
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,7 +31,7 @@ def _method(name: str) -> Callable[..., float]:
     def call(mixing: Mixing, *arguments: Any) -> float:
         return getattr(mixing, name)(*arguments)
 
-    @overload(call, strict=False, jit_options={"error_model": "numpy"})
+    @overload(call, strict=False, jit_options=_LEAN)
     def implementation(mixing: Any, *arguments: Any) -> Any:
         return getattr(mixing.instance_class, name)
 

@@ -74,5 +74,9 @@ class Horseshoe(Prior):
 
 
 HORSESHOE = Horseshoe(
-    name="horseshoe", scale_name="tau", unit_variance=1.0, mixing=HalfCauchyMixing()
+    name="horseshoe",
+    scale_name="tau",
+    unit_variance=1.0,
+    mixing=HalfCauchyMixing(),
+    log_concave=False,
 )

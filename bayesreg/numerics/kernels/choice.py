@@ -1,12 +1,106 @@
 """Choose a kernel, and how much work goes into a draw, from short trial runs on the data."""
 
-from bayesreg.numerics.kernels.kernel import BlockKernel, CollapsedKernel, Kernel
-from bayesreg.numerics.problem import Problem, State
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.numerics.kernels.collapsed import log_posterior_drop
+from bayesreg.numerics.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel, Kernel
+from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior
 
+# With 4 chains of 1000 draws whose autocorrelation time is t, a parameter's R-hat exceeds 1.01 when
+# a chi-square on 7 degrees of freedom exceeds 77 / t. At t = 2 that is 2 parameters in a million.
+_TARGET_TIME = 1.6
+_TRUSTED_TIME = 3.0  # from a longer time, the thinning is extrapolated too far to go unchecked
+_MODE_MARGIN = 1.3  # a short trial underrates rare jumps between modes
+_TRIAL_DRAWS = 200
+_LONGEST_TRIAL_DRAWS = 1000
+_TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
+_LONGEST_DRAW_SECONDS = 0.01  # thinning stops here, and leaves the verdict to the diagnostics
+
 
 def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) -> Kernel:
-    size = problem.matrix.shape[1]
-    kind = BlockKernel if problem.dof >= 2 * size else CollapsedKernel
-    return kind(problem, scales, prior, pilot, thin=2)
+    """The cheapest kernel whose recorded draws are nearly independent.
+
+    The trials have their own fixed seed, so the choice depends on the arguments alone. No chain
+    starts from them.
+    """
+    is_tall = problem.dof >= 2 * problem.matrix.shape[1]
+    joint = (BlockKernel if is_tall else CollapsedKernel)(problem, scales, prior, pilot)
+    if prior.log_concave:
+        budget = 1.5 * joint.seconds_per_draw  # it needs one or two cycles, so put off its trial
+    else:
+        joint = _thinned(joint)
+        budget = 0.8 * joint.seconds_per_draw
+
+    coordinate = CoordinateKernel(problem, scales, prior, pilot)
+    affordable = int(budget / coordinate.seconds_per_draw)
+    if affordable > 4 and (is_tall or not _may_interpolate(joint)):
+        thin = _thinning_needed(replace(coordinate, thin=2), affordable)
+        if thin <= affordable:
+            return replace(coordinate, thin=thin)
+    return _thinned(joint) if prior.log_concave else joint
+
+
+def _thinned(kernel: Kernel) -> Kernel:
+    affordable = int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw)
+    if affordable <= 1:
+        return kernel
+    return replace(kernel, thin=min(_thinning_needed(kernel, affordable), affordable))
+
+
+def _may_interpolate(kernel: Kernel) -> bool:
+    """Whether the posterior may reach towards sigma = 0.
+
+    Coordinate sweeps are slow to enter that funnel, so their trial would not show it.
+    """
+    problem, scales, pilot = kernel.problem, kernel.scales, kernel.pilot
+    if not (math.isnan(scales.sigma) and math.isnan(scales.log_ratio)):
+        return False
+    if not kernel.prior.log_concave:
+        return True  # the ridge posterior is no guide
+    log_ratio = 2.0 * math.log(pilot.sigma / pilot.scale) - math.log(kernel.prior.unit_variance)
+    as_ridge = scales._replace(
+        scale=scales.scale * math.sqrt(kernel.prior.unit_variance),
+        even_log_ratio=scales.even_log_ratio - math.log(kernel.prior.unit_variance),
+    )
+    return not log_posterior_drop(problem, as_ridge, log_ratio, -3.0) > 8.0
+
+
+def _thinning_needed(kernel: Kernel, affordable: int) -> int:
+    """Cycles to a nearly independent draw. Trials stop once that is no longer ``affordable``."""
+    rng = np.random.default_rng(0)
+    margin = 1.0 if kernel.prior.log_concave else _MODE_MARGIN
+    state = kernel.start(rng)
+    while True:
+        count = int(_TRIAL_SECONDS / kernel.seconds_per_draw)
+        count = min(max(count, _TRIAL_DRAWS), _LONGEST_TRIAL_DRAWS)
+        draws = kernel.advance(state, rng, kernel.tune + count)
+        state = State(*(field[-1] for field in draws))
+        scales = np.column_stack([draws.sigma, draws.scale, draws.sigma / draws.scale])
+        time = max(_slowest_time(series[kernel.tune :]) for series in (draws.theta, scales))
+        # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
+        factor = math.atanh(1.0 / _TARGET_TIME) / math.atanh(1.0 / time)
+        thin = math.ceil(kernel.thin * factor * margin)
+        if time <= _TRUSTED_TIME or thin > affordable:
+            return thin
+        kernel = replace(kernel, thin=thin)
+
+
+def _slowest_time(series: Array) -> float:
+    """The longest autocorrelation time of any column's ranks, or of its folded ranks."""
+    count = len(series)
+    series = series[:, np.ptp(series, axis=0) > 1e-12 * np.abs(series[0])]  # drop what is known
+    ranks = series.argsort(axis=0).argsort(axis=0) - (count - 1) / 2
+    scores = np.hstack([ranks, np.abs(ranks) - count / 4])
+    scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores))
+    times, slowest = np.ones(scores.shape[1]), 1.05
+    for lag in range(1, 9):
+        times += 2.0 * np.einsum("ij,ij->j", scores[lag:], scores[:-lag])
+        # Allow for the largest of so many estimates, which is above 1 for independent draws too.
+        noise = 2.0 * math.sqrt(lag / count * 2.0 * math.log(max(times.size, 1)))
+        slowest = max(slowest, times.max(initial=0.0) - noise)
+    return slowest

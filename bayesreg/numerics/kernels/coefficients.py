@@ -1,6 +1,7 @@
 """Compiled updates of the coefficients at fixed global scales.
 
-``columns`` is the transposed matrix, in C order, so that each column is contiguous.
+``columns`` is the transposed matrix, in C order, so that each column is contiguous. Column ``j`` is
+zero from row ``heights[j]`` on, which halves the work on a triangular matrix.
 """
 
 import math
@@ -8,14 +9,16 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from bayesreg.numerics.problem import Array
 from bayesreg.priors.base import Mixing
-from bayesreg.priors.compiled import draw
+from bayesreg.priors.compiled import compiled, draw
+
+type Heights = NDArray[np.intp]
 
 # Reordering a sum lets it vectorise. NaN and infinity keep their meaning.
 _vectorised = register_jitable(fastmath={"reassoc", "contract"}, _nrt=False)
-compiled = register_jitable(error_model="numpy")
 
 
 @_vectorised
@@ -33,17 +36,20 @@ def subtract(target: Array, factor: float, source: Array, size: int) -> None:
 
 
 @compiled
-def fill_residual(columns: Array, response: Array, theta: Array, residual: Array) -> None:
+def fill_residual(
+    columns: Array, heights: Heights, response: Array, theta: Array, residual: Array
+) -> None:
     for i in range(response.size):
         residual[i] = response[i]
     for j in range(theta.size):
-        subtract(residual, theta[j], columns[j], residual.size)
+        subtract(residual, theta[j], columns[j], heights[j])
 
 
 @compiled
 def sweep(
     mixing: Mixing,
     columns: Array,
+    heights: Heights,
     squared_norms: Array,
     residual: Array,
     theta: Array,
@@ -51,66 +57,65 @@ def sweep(
     sigma: float,
     scale: float,
     relaxation: float,
-    propose_local: bool,
     rng: Generator,
 ) -> None:
     """Update each coefficient in turn, with Adler's (1981) over-relaxation.
 
-    With ``propose_local``, its local variance first gets a proposal from the prior, judged with
-    the coefficient integrated out. That takes a weakly identified coefficient between the spike
-    and the tail in one step, where alternating the two conditionals would take a random walk.
+    Its local variance first gets a proposal from the prior, judged with the coefficient
+    integrated out. That takes a weakly identified coefficient between the spike and the tail in
+    one step, where alternating the two conditionals would take a random walk.
     """
-    rows = residual.size
     noise_precision = 1.0 / (sigma * sigma)
     innovation = math.sqrt(1.0 - relaxation * relaxation)
     for j in range(theta.size):
         information = squared_norms[j] * noise_precision
-        pull = dot(columns[j], residual, rows) * noise_precision + information * theta[j]
+        pull = dot(columns[j], residual, heights[j]) * noise_precision + information * theta[j]
         prior_variance = scale * scale * local[j]
         shrinkage = 1.0 / (1.0 + prior_variance * information)
         variance = prior_variance * shrinkage
         offset = theta[j] - variance * pull
-        if propose_local:
-            proposal = draw(mixing, rng)
-            new_shrinkage = 1.0 / (1.0 + scale * scale * proposal * information)
-            new_variance = scale * scale * proposal * new_shrinkage
-            # new_variance - variance, which would cancel where the data decide the coefficient
-            growth = scale * scale * (proposal - local[j]) * shrinkage * new_shrinkage
-            gain = math.log(new_shrinkage / shrinkage) + pull * growth * pull
-            if gain > -2.0 * rng.standard_exponential():
-                offset *= math.sqrt(new_variance / variance)
-                local[j], variance = proposal, new_variance
+        proposal = draw(mixing, rng)
+        new_shrinkage = 1.0 / (1.0 + scale * scale * proposal * information)
+        new_variance = scale * scale * proposal * new_shrinkage
+        # new_variance - variance, which would cancel where the data decide the coefficient
+        growth = scale * scale * (proposal - local[j]) * shrinkage * new_shrinkage
+        gain = math.log(new_shrinkage / shrinkage) + pull * growth * pull
+        if gain > -2.0 * rng.standard_exponential():
+            offset *= math.sqrt(new_variance / variance)
+            local[j], variance = proposal, new_variance
         noise = innovation * math.sqrt(variance) * rng.standard_normal()
         updated = variance * pull - relaxation * offset + noise
-        subtract(residual, updated - theta[j], columns[j], rows)
+        subtract(residual, updated - theta[j], columns[j], heights[j])
         theta[j] = updated
 
 
 @compiled
 def draw_jointly(
     columns: Array,
+    heights: Heights,
     response: Array,
     theta: Array,
     local: Array,
     sigma: float,
     scale: float,
+    work: Array,
+    factor: Array,
     rng: Generator,
 ) -> None:
-    """Overwrite ``theta`` with an exact draw given the scales. The matrix is upper triangular.
+    """Overwrite ``theta`` with an exact draw given the scales. ``heights`` must not decrease.
 
     Householder reflections fold the matrix into the prior's diagonal. Unlike a Cholesky factor of
-    the Gram matrix, they survive duplicate columns with almost no noise.
+    the Gram matrix, they survive duplicate columns with almost no noise. ``work`` and ``factor``
+    are scratch space, of shapes ``(size + 1, rows)`` and ``(size, size + 1)``.
     """
     size, rows = columns.shape
-    work = np.empty((size + 1, rows))
-    factor = np.empty((size, size + 1))
     for i in range(rows):
         work[size, i] = response[i]
     for j in range(size):
         for i in range(rows):
             work[j, i] = columns[j, i]
     for k in range(size):
-        height = min(k + 1, rows)
+        height = heights[k]
         prior_root = sigma / (scale * math.sqrt(local[k]))
         pivot = math.sqrt(prior_root * prior_root + dot(work[k], work[k], height))
         factor[k, k] = pivot

@@ -11,13 +11,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import blas, lapack, svd
 
-from bayesreg.numerics.kernels.coefficients import compiled
 from bayesreg.numerics.kernels.slicing import slice_step
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales, log_marginal, sigma_is_free, tied_variance
-from bayesreg.priors.compiled import jit
+from bayesreg.priors.compiled import compiled, jit
 
-_SLICE_WIDTH = 10.0  # in log_ratio
+_SLICE_WIDTH = 20.0  # in log_ratio
 _SLICE_STEPS = 3
 # Below this share of its largest entry, an eigenvalue of a Gram matrix is mostly rounding error.
 _TRUSTED_SHARE = 1e-11
@@ -134,7 +133,7 @@ def _decompose(weighted: Array, response: Array, log_ratio: float) -> Covariance
 
 
 def log_posterior_drop(problem: Problem, scales: Scales, log_ratio: float, step: float) -> float:
-    """How far the ridge posterior's log density falls from ``log_ratio`` to ``log_ratio + step``."""
+    """How far the ridge posterior's log density falls on adding ``step`` to ``log_ratio``."""
     covariance = _decompose(problem.matrix, problem.response, log_ratio + step)
     bands = (covariance.diagonal, covariance.off_diagonal, covariance.rotated)
     context = (*bands, problem.outside, problem.dof, scales, log_ratio)

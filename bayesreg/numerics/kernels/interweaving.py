@@ -9,12 +9,11 @@ from typing import Any
 
 from numpy.random import Generator
 
-from bayesreg.numerics.kernels.coefficients import compiled
 from bayesreg.numerics.kernels.slicing import slice_step
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scales import Scales, log_marginal, log_prior, sigma_is_free, tied_variance
 from bayesreg.priors.base import Mixing
-from bayesreg.priors.compiled import log_density
+from bayesreg.priors.compiled import compiled, log_density
 
 for _shared in (log_prior, sigma_is_free, tied_variance, log_marginal):
     compiled(_shared)

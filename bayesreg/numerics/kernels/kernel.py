@@ -14,6 +14,8 @@ from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior
 
+_VECTOR = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
@@ -24,11 +26,10 @@ class Kernel:
     prior: Prior
     pilot: State  # a rough posterior mean, which chains start around
     thin: int = 1  # cycles to a recorded draw
-    sweeps: int = 1  # coordinate sweeps to a round
-    relaxation: float = 0.0  # from 0, for Gibbs sweeps, to just under 1
 
     name: ClassVar[str]
     tune: ClassVar[int] = 50
+    relaxation: ClassVar[float] = 0.0  # from 0, for Gibbs sweeps, to just under 1
 
     @property
     def seconds_per_draw(self) -> float:
@@ -67,8 +68,20 @@ class Kernel:
 
     @cached_property
     def _sampled(self) -> Problem:
-        """The problem in the layout that compiled code expects."""
-        return _laid_out(self.problem)
+        """The same problem, rotated so that the matrix is upper triangular, in Fortran order."""
+        matrix, response, outside, dof = self.problem
+        size = matrix.shape[1]
+        triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
+        outside = float(outside + np.sum(triangle[size:, size] ** 2))
+        return Problem(
+            np.array(triangle[:size, :size], order="F"), triangle[:size, size].copy(), outside, dof
+        )
+
+    @cached_property
+    def _heights(self) -> np.ndarray:
+        rows, size = self.problem.matrix.shape
+        # Whole vectors of zeros cost less than a scalar remainder loop.
+        return np.minimum((np.arange(size) // _VECTOR + 1) * _VECTOR, min(rows, size))
 
     @cached_property
     def _squared_norms(self) -> Array:
@@ -78,9 +91,16 @@ class Kernel:
     def _float_scales(self) -> Scales:
         return Scales(*map(float, self.scales))
 
+    @property
+    def _sweeps(self) -> int:
+        """Sweeps to a round. Between modes, the coefficients are slower than the scales."""
+        return 1 if self.prior.log_concave else 4
+
     def _seconds_per_round(self) -> float:
-        rows, size = self.problem.matrix.shape
-        return 1e-6 + size * (4e-8 + self.sweeps * (2.5e-8 + 1.2e-10 * rows))
+        per_sweep = 5e-8 * self._heights.size + 1.2e-10 * float(self._heights.sum())
+        return 1e-6 + self._sweeps * (
+            per_sweep + (0.0 if self.prior.log_concave else 8e-8 * self._heights.size)
+        )
 
     def _run_rounds(
         self, state: State, rng: Generator, record: Array, rounds: int, jointly: bool = False
@@ -89,6 +109,7 @@ class Kernel:
         run_rounds(
             self.prior.mixing,
             problem.matrix.T,
+            self._heights,
             self._squared_norms,
             problem.response,
             problem.outside,
@@ -96,7 +117,7 @@ class Kernel:
             self._float_scales,
             jointly,
             rounds,
-            self.sweeps,
+            self._sweeps,
             self.relaxation,
             np.array(state.theta, dtype=np.float64),
             np.array(state.local, dtype=np.float64),
@@ -111,6 +132,7 @@ class CoordinateKernel(Kernel):
     """Coordinate sweeps alone: the cheapest cycle, for well-conditioned posteriors."""
 
     name = "coordinate"
+    relaxation = 0.7
 
     def _record(self, state: State, rng: Generator, record: Array) -> None:
         self._run_rounds(state, rng, record, self.thin)
@@ -124,20 +146,12 @@ class BlockKernel(Kernel):
 
     name = "block"
 
-    @cached_property
-    def _sampled(self) -> Problem:
-        matrix, response, outside, dof = self.problem
-        size = matrix.shape[1]
-        triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
-        outside += np.sum(triangle[size:, size] ** 2)
-        return _laid_out(Problem(triangle[:size, :size], triangle[:size, size], outside, dof))
-
     def _record(self, state: State, rng: Generator, record: Array) -> None:
         self._run_rounds(state, rng, record, self.thin, jointly=True)
 
     def _seconds_per_cycle(self) -> float:
         size = self.problem.matrix.shape[1]
-        return self._seconds_per_round() + size**2 * (6e-9 + 3e-11 * size)
+        return self._seconds_per_round() + size**2 * (4e-9 + 2.5e-11 * size)
 
 
 class CollapsedKernel(Kernel):
@@ -158,7 +172,8 @@ class CollapsedKernel(Kernel):
 
     @cached_property
     def _rounds(self) -> int:
-        return max(1, min(20, round(0.3 * self._seconds_to_collapse() / self._seconds_per_round())))
+        seconds = (0.3 if self.prior.log_concave else 1.5) * self._seconds_to_collapse()
+        return max(1, min(20, round(seconds / self._seconds_per_round())))
 
     def _seconds_to_collapse(self) -> float:
         rows, size = self.problem.matrix.shape
@@ -166,16 +181,6 @@ class CollapsedKernel(Kernel):
 
     def _seconds_per_cycle(self) -> float:
         return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
-
-
-def _laid_out(problem: Problem) -> Problem:
-    """Writable and contiguous by column, since numba compiles anew for any other kind of array."""
-    return Problem(
-        np.require(problem.matrix, np.float64, ["F", "W", "A"]),
-        np.require(problem.response, np.float64, ["C", "W", "A"]),
-        float(problem.outside),
-        problem.dof,
-    )
 
 
 def _unpack(record: Any) -> State:

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.random import Generator
 
-from bayesreg.numerics.kernels.coefficients import compiled
+from bayesreg.priors.compiled import compiled
 
 _MOST_SHRINKAGES = 100
 
