@@ -15,7 +15,7 @@ from bayesreg.numerics.problem import Array
 from bayesreg.priors.base import Mixing
 
 # For functions that allocate nothing: without reference counts, slicing an array is free.
-_LEAN = {"error_model": "numpy", "_nrt": False}
+_LEAN: Any = {"error_model": "numpy", "_nrt": False}
 compiled = register_jitable(**_LEAN)
 
 

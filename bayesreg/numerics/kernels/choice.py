@@ -29,7 +29,8 @@ def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) 
     starts from them.
     """
     is_tall = problem.dof >= 2 * problem.matrix.shape[1]
-    joint = (BlockKernel if is_tall else CollapsedKernel)(problem, scales, prior, pilot)
+    kind = BlockKernel if is_tall else CollapsedKernel
+    joint: Kernel = kind(problem, scales, prior, pilot)
     if prior.log_concave:
         budget = 1.5 * joint.seconds_per_draw  # it needs one or two cycles, so put off its trial
     else:
@@ -79,7 +80,7 @@ def _thinning_needed(kernel: Kernel, affordable: int) -> int:
         count = int(_TRIAL_SECONDS / kernel.seconds_per_draw)
         count = min(max(count, _TRIAL_DRAWS), _LONGEST_TRIAL_DRAWS)
         draws = kernel.advance(state, rng, kernel.tune + count)
-        state = State(*(field[-1] for field in draws))
+        state = State(*(np.asarray(field)[-1] for field in draws))
         scales = np.column_stack([draws.sigma, draws.scale, draws.sigma / draws.scale])
         time = max(_slowest_time(series[kernel.tune :]) for series in (draws.theta, scales))
         # An AR(1) series thinned by k has autocorrelation time coth(k * rate).

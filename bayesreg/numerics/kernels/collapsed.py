@@ -47,11 +47,11 @@ class Covariance:
         self.rotated[0] = off_diagonal[0]
 
     def is_accurate_at(self, ratio: float) -> bool:
+        """Whether every eigenvalue of ``K + ratio I`` stands clear of the rounding in ``K``."""
         margin = ratio - _TRUSTED_SHARE * self.diagonal.max()
-        return margin > 0.0 or (
-            self.diagonal.size == 1
-            or lapack.dpttrf(self.diagonal + margin, self.off_diagonal)[-1] == 0
-        )
+        if margin > 0.0 or self.diagonal.size == 1:
+            return True
+        return lapack.dpttrf(self.diagonal + margin, self.off_diagonal)[-1] == 0
 
     def ridge(self, target: Array, ratio: float) -> Array:
         """``A' (K + ratio I)^-1 target``."""

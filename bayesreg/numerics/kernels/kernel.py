@@ -85,7 +85,7 @@ class Kernel:
 
     @cached_property
     def _squared_norms(self) -> Array:
-        return np.einsum("ij,ij->j", self.problem.matrix, self.problem.matrix)
+        return np.sum(self._sampled.matrix**2, axis=0)
 
     @cached_property
     def _float_scales(self) -> Scales:
@@ -97,10 +97,9 @@ class Kernel:
         return 1 if self.prior.log_concave else 4
 
     def _seconds_per_round(self) -> float:
-        per_sweep = 5e-8 * self._heights.size + 1.2e-10 * float(self._heights.sum())
-        return 1e-6 + self._sweeps * (
-            per_sweep + (0.0 if self.prior.log_concave else 8e-8 * self._heights.size)
-        )
+        per_column = 5e-8 if self.prior.log_concave else 1e-7
+        per_sweep = per_column * self._heights.size + 1.4e-10 * float(self._heights.sum())
+        return 1e-6 + self._sweeps * per_sweep
 
     def _run_rounds(
         self, state: State, rng: Generator, record: Array, rounds: int, jointly: bool = False
