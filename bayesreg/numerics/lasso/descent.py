@@ -8,24 +8,25 @@ move, so ties need no special case, as they do in a homotopy. A column in the sp
 enters with a pivot of rounding size: the move then follows the null direction, and swaps one out.
 
 There are two arithmetics. The fast one reads only the Gram matrix. The careful one keeps a QR
-factorisation, and so neither squares the condition number nor loses a tiny residual to cancellation.
+factorisation, and so neither squares the condition number nor cancels away a tiny residual.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesreg.numerics.lasso.factor import (
-    KERNEL_OPTIONS,
     ActiveSet,
     Indices,
-    dot,
     orthogonalise,
     remove_column,
     solve_transposed,
     solve_upper,
+)
+from bayesreg.numerics.lasso.vectors import (
+    dot,
+    kernel,
     subroutine,
     subtract_four,
     subtract_multiple,
@@ -56,7 +57,8 @@ class Subproblem(NamedTuple):
     """The lasso on the working set. Arrays are indexed by slot."""
 
     gram: Array  # fast arithmetic only
-    columns: Array  # careful arithmetic only; a column to a row
+    known: NDArray[np.bool_]  # the rows of it that are filled in; others are when first needed
+    columns: Array  # a column to a row; may be empty in fast arithmetic if every row is known
     response: Array
     correlations: Array  # with the response
     norms: Array
@@ -89,6 +91,7 @@ def _restart_closed_form(
             residual[i] = 0.0
     for i in range(size):
         subtract_multiple(residual, rotated[i], active.basis[i])
+        active.pull[i] = -rotated[i]
         rotated[i] += components[i]
 
 
@@ -111,12 +114,17 @@ def _move(active: ActiveSet, norms: Array, negligible: float) -> int:
 
 
 @subroutine
+def _correlate(columns: Array, vector: Array, products: Array) -> None:
+    for slot in range(len(products)):
+        products[slot] = dot(vector, columns[slot])
+
+
+@subroutine
 def _update_gradient(problem: Subproblem, active: ActiveSet, residual: Array) -> None:
     """Correlate every column with the residual."""
     gradient, gram, slots = problem.gradient, problem.gram, active.slots
     if len(residual) > 0:
-        for slot in range(len(gradient)):
-            gradient[slot] = dot(residual, problem.columns[slot])
+        _correlate(problem.columns, residual, gradient)
         return
     for slot in range(len(gradient)):
         gradient[slot] = problem.correlations[slot]
@@ -134,13 +142,14 @@ def _admit(
 ) -> bool:
     """Append a column at zero, if it still exceeds its bound after the others admitted with it."""
     size = active.size[0]
-    column, norm = active.scratch[:size], problem.norms[slot]
+    column, norm, gram = active.scratch[:size], problem.norms[slot], problem.gram
     sign = 1.0 if problem.gradient[slot] > 0.0 else -1.0
     if len(residual) == 0:
         for i in range(size):
-            column[i] = problem.gram[slot, active.slots[i]]
+            other = active.slots[i]
+            column[i] = gram[slot, other] if problem.known[slot] else gram[other, slot]
         solve_transposed(active.factor, column)
-        pivot = np.sqrt(max(problem.gram[slot, slot] - dot(column, column), 0.0))
+        pivot = np.sqrt(max(norm * norm - dot(column, column), 0.0))
         if pivot < WEAK_PIVOT * norm and not first:
             return False
         correlation = problem.correlations[slot] - dot(column, active.rotated)
@@ -152,12 +161,15 @@ def _admit(
         correlation = problem.gradient[slot]
         if pivot <= IN_SPAN * norm:
             # Its part outside the span is noise, and must not pass for a way to fit better.
-            correlation -= dot(direction, residual)
+            correlation = dot(column, active.pull)
             pivot = 0.0
         for i in range(len(direction)):
             direction[i] = direction[i] / pivot if pivot > 0.0 else 0.0
     if sign * correlation <= bound * (1.0 + SLACK):
         return False
+    if len(residual) == 0 and not problem.known[slot]:
+        _correlate(problem.columns, problem.columns[slot], gram[slot])
+        problem.known[slot] = True
     pivot = max(pivot, EPS * norm)
     for i in range(size):
         active.factor[i, size] = column[i]
@@ -232,14 +244,7 @@ def _admit_violators(
     return admitted
 
 
-def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
-    try:
-        return numba.njit(cache=True, nogil=True, **KERNEL_OPTIONS)(function)
-    except RuntimeError:  # neither the package nor the user's cache folder is writable
-        return numba.njit(nogil=True, **KERNEL_OPTIONS)(function)
-
-
-@_compile
+@kernel
 def descend(
     problem: Subproblem,
     active: ActiveSet,
@@ -255,6 +260,7 @@ def descend(
     """
     norms, careful = problem.norms, residuals.shape[1] > 0
     response_norm = np.sqrt(dot(problem.response, problem.response))
+    negligible = (ROUNDING if careful else 0.25 * ROUNDING) * response_norm
     move_limit = 1000 + 50 * len(norms)
     work, stale = 0.0, True
     while progress[ROW] < len(bounds):
@@ -269,7 +275,9 @@ def descend(
         work += (size + 10) * (size + len(norms) + 10 * len(residual)) + len(norms) * len(residual)
         if stale or careful:
             _restart_closed_form(problem, active, bound, tilt, residual)
-        blocking = _move(active, norms, 0.25 * ROUNDING * response_norm)
+        # Careful arithmetic admits columns whose coefficients are lost in rounding. They must stay,
+        # though reported as zero, or they would enter and leave for ever.
+        blocking = _move(active, norms, -negligible if careful else negligible)
         if blocking >= 0:
             # Rotating the huge entry of a weak pivot would wipe out the others' digits.
             stale = _has_weak_pivot(active, norms, size - 1)
@@ -294,6 +302,8 @@ def descend(
             progress[STAGE] += 1
             continue
         for i in range(size):
-            coefs[row, active.slots[i]] = active.values[i]
+            slot, value = active.slots[i], active.values[i]
+            if abs(value) * norms[slot] > negligible:
+                coefs[row, slot] = value
         progress[ROW], progress[STAGE], progress[MOVES] = row + 1, FIRST_SOLVE, 0
     return FINISHED

@@ -6,17 +6,19 @@ The updates are those of Golub and Van Loan, Matrix Computations, section 6.5.
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from bayesreg.numerics.lasso.vectors import (
+    dot,
+    rotate,
+    shift_left,
+    subroutine,
+    subtract_four,
+    subtract_multiple,
+)
 from bayesreg.numerics.problem import Array
 
 type Indices = NDArray[np.intp]
-
-# Reordering sums lets them vectorise. Nothing here allocates, so reference counts are switched off:
-# they would cost more than the short loops do, and much of the compilation.
-KERNEL_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
-subroutine = register_jitable(**KERNEL_OPTIONS)
 
 
 class ActiveSet(NamedTuple):
@@ -29,6 +31,7 @@ class ActiveSet(NamedTuple):
     factor: Array  # upper triangular R, where R'R is the Gram matrix of the active columns
     basis: Array  # rows of Q' where the active columns are QR; of length 0 if Q is not kept
     rotated: Array  # R times the closed form
+    pull: Array  # if Q is kept: Q' times the residual, which is the penalty's doing
     scratch: Array
 
 
@@ -36,7 +39,7 @@ def allocate_active_set(capacity: int, basis_length: int) -> ActiveSet:
     """Return an empty set with room for ``capacity`` columns."""
     # Rows whose length is a power of two would evict each other from the cache.
     capacity |= 1
-    signs, values, rotated, scratch = np.zeros((4, capacity))
+    signs, values, rotated, pull, scratch = np.zeros((5, capacity))
     return ActiveSet(
         size=np.zeros(1, np.intp),
         slots=np.zeros(capacity, np.intp),
@@ -45,6 +48,7 @@ def allocate_active_set(capacity: int, basis_length: int) -> ActiveSet:
         factor=np.empty((capacity, capacity)),
         basis=np.empty((capacity, basis_length)),
         rotated=rotated,
+        pull=pull,
         scratch=scratch,
     )
 
@@ -60,31 +64,6 @@ def with_capacity(active: ActiveSet, capacity: int) -> ActiveSet:
     for name in ("slots", "signs", "values", "basis", "rotated"):
         getattr(larger, name)[:size] = getattr(active, name)[:size]
     return larger
-
-
-@subroutine
-def dot(left: Array, right: Array) -> float:
-    """Return the inner product over the length of ``left``."""
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@subroutine
-def subtract_multiple(target: Array, multiple: float, source: Array) -> None:
-    """Subtract ``multiple * source`` from ``target``."""
-    for i in range(len(target)):
-        target[i] -= multiple * source[i]
-
-
-@subroutine
-def subtract_four(target: Array, multiples: Array, rows: tuple[Array, Array, Array, Array]) -> None:
-    """Subtract multiples of four rows, with a quarter of the stores of four separate passes."""
-    a, b, c, d = multiples[0], multiples[1], multiples[2], multiples[3]
-    first, second, third, fourth = rows
-    for i in range(len(target)):
-        target[i] -= a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
 
 
 @subroutine
@@ -129,22 +108,6 @@ def orthogonalise(basis: Array, vector: Array, components: Array) -> float:
             components[i] += component
             subtract_multiple(vector, component, basis[i])
     return np.sqrt(dot(vector, vector))
-
-
-@subroutine
-def rotate(upper: Array, lower: Array, cosine: float, sine: float) -> None:
-    """Apply a Givens rotation to two rows."""
-    for i in range(len(upper)):
-        above, below = upper[i], lower[i]
-        upper[i] = cosine * above + sine * below
-        lower[i] = cosine * below - sine * above
-
-
-@subroutine
-def shift_left(row: Array) -> None:
-    """Overwrite the first entry by moving the others up."""
-    for i in range(len(row) - 1):
-        row[i] = row[i + 1]
 
 
 @subroutine

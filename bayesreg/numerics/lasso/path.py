@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesreg.numerics.lasso.certificate import UncertifiedSolutionError, examine
+from bayesreg.numerics.lasso.certificate import UncertifiedSolutionError, Verdict, examine
 from bayesreg.numerics.lasso.factor import Indices
 from bayesreg.numerics.lasso.working_set import WorkingSet
 from bayesreg.numerics.problem import Array
@@ -16,6 +16,13 @@ _LARGEST_BLOCK_ENTRIES = 2**22
 _WAYPOINTS = 0.5 ** np.arange(1, 21)
 _SPARE_COLUMNS = 64
 _MOST_ATTEMPTS = 500
+# There may be more tied columns than a working set can hold.
+_ATTEMPTS_FOR_TIES = 5
+# Up to here, the whole Gram matrix costs no more than a few passes over the matrix.
+_FEW_COLUMNS = 160
+# Up to here, the compiled code scans every column faster than Python can choose among them.
+_ENTRIES_IN_CACHE = 100_000
+_MOST_LAZY_COLUMNS = 1024
 
 
 def solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
@@ -47,13 +54,13 @@ def solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
 
     bounds = _with_waypoints(asked[rows], top)
     places = np.searchsorted(-bounds, -asked[rows])
-    solver = _PathSolver(WorkingSet(matrix, response, correlations), top, bounds[-1])
-    done = 0
-    while done < len(bounds):
-        block = solver.solve_next_block(bounds[done:])
-        here = (places >= done) & (places < done + len(block))
-        coefs[rows[here]] = block[places[here] - done]
-        done += len(block)
+    # Each solution goes straight to one row that asks for it. Waypoints have none.
+    destinations = np.full(len(bounds), -1)
+    destinations[places] = rows
+    working = _initial_working_set(matrix, response, correlations, bounds[-1])
+    _Walk(working, top, bounds, destinations, coefs).run()
+    repeats = destinations[places] != rows
+    coefs[rows[repeats]] = coefs[destinations[places[repeats]]]
     return coefs
 
 
@@ -64,103 +71,100 @@ def _with_waypoints(asked: Array, top: float) -> Array:
     waypoints = waypoints[waypoints > asked[0]]
     next_below = asked[np.searchsorted(asked, waypoints) - 1]
     waypoints = waypoints[next_below < _BLOCK_RATIO * waypoints]
-    return np.union1d(asked, waypoints)[::-1].copy() if len(waypoints) else asked[::-1].copy()
+    return -np.sort(-np.concatenate([asked, waypoints]))
 
 
-def _whole_gram_is_cheaper(working: WorkingSet, lowest: float) -> bool:
-    """Guess whether one product for all columns beats growing a working set."""
-    n_rows, n_columns = working.matrix.shape
-    if n_columns <= _SPARE_COLUMNS or (n_rows + 100) * n_columns**2 < 3e7:
-        return True
-    contenders = np.count_nonzero(np.abs(working.correlations) > 4 * lowest)
-    return n_columns <= 1.5 * n_rows and contenders > n_columns / 2
+def _initial_working_set(
+    matrix: Array, response: Array, correlations: Array, lowest: float
+) -> WorkingSet:
+    """Start with every column where choosing among them would cost more than it saves."""
+    working = WorkingSet(matrix, response, correlations)
+    n_rows, n_columns = matrix.shape
+    if n_columns <= _FEW_COLUMNS:
+        working.include_all()
+    elif matrix.size <= _ENTRIES_IN_CACHE and n_columns <= _MOST_LAZY_COLUMNS:
+        working.include_all(lazily=True)
+    elif n_columns <= 1.5 * n_rows and np.median(np.abs(correlations)) > 2 * lowest:
+        working.include_all()  # most columns are likely to enter
+    return working
 
 
-class _PathSolver:
-    """Walks down the bounds (halves of penalties), and remembers the last certified solution."""
+class _Walk:
+    """Goes down the bounds (halves of penalties), writing certified solutions to their rows."""
 
-    def __init__(self, working: WorkingSet, top: float, lowest: float) -> None:
-        self.working = working
+    def __init__(
+        self, working: WorkingSet, top: float, bounds: Array, destinations: Indices, coefs: Array
+    ) -> None:
+        self.working, self.bounds = working, bounds
+        self.destinations, self.coefs = destinations, coefs
+        # The lowest bound certified so far, with its solution and correlations with the residual.
         self.bound = top
-        self.coef: Array = np.zeros(len(working.correlations))
+        self.coef: Array = np.zeros(coefs.shape[1])
         self.gradient = working.correlations
-        if _whole_gram_is_cheaper(working, lowest):
-            working.include_all()
 
-    def solve_next_block(self, bounds: Array) -> Array:
-        """Return certified coefficients for one or more of the first ``bounds``."""
-        working, n_columns = self.working, len(self.coef)
-        bounds = bounds[: max(1, _LARGEST_BLOCK_ENTRIES // max(working.matrix.shape))]
-        if not working.complete:
-            bounds = bounds[: max(1, np.count_nonzero(bounds >= _BLOCK_RATIO * self.bound))]
-            working.include(self._likely_entrants(bounds[-1]))
-        block = np.zeros((len(bounds), n_columns))
-        pending = np.arange(len(bounds))
-        for _ in range(_MOST_ATTEMPTS):
-            pending = self._attempt(bounds, pending, block)
-            if len(pending) == 0:
-                return block
-        raise self._failure(bounds[pending[0]])
+    def run(self) -> None:
+        """Solve at every bound, a block at a time."""
+        working, start = self.working, 0
+        longest = max(1, _LARGEST_BLOCK_ENTRIES // max(working.matrix.shape))
+        while start < len(self.bounds):
+            block = self.bounds[start : start + longest]
+            if not working.complete:
+                block = block[: max(1, np.count_nonzero(block >= _BLOCK_RATIO * self.bound))]
+                closeness = working.closeness(self.gradient, block[-1])
+                working.include(working.closest_outsiders(closeness, self._quota()))
+            self._solve_block(np.arange(start, start + len(block)))
+            start += len(block)
 
-    def _attempt(self, bounds: Array, pending: Indices, block: Array) -> Indices:
-        """Solve the pending rows of the block, prepare to repair any that fail, and return those."""
+    def _solve_block(self, pending: Indices) -> None:
+        """Solve and repair until the solution at each of these places is certified."""
         working = self.working
-        coefs, residuals = working.solve(bounds[pending])
-        solved = pending[: len(coefs)]
-        sound, wanted, gradients = examine(working, bounds[solved], coefs, residuals)
-        passed = np.flatnonzero(sound & ~wanted.any(axis=1))
-        if working.complete:
-            block[solved[passed]] = coefs[passed]
-        else:
-            block[solved[passed, None], working.members] = coefs[passed]
-        if len(passed) and bounds[solved[passed[-1]]] < self.bound:
-            last = solved[passed[-1]]
-            self.bound, self.coef, self.gradient = bounds[last], block[last], gradients[passed[-1]]
-        if len(passed) == len(pending):
-            return pending[:0]
-
-        failed = np.delete(pending, passed)
-        if len(solved) == len(pending) and sound.all():
-            excess = (np.abs(gradients) - bounds[solved, None]).max(axis=0)
-            # Near misses come too, since admitting the violators will move the others.
-            priority = np.where(wanted.any(axis=0), np.inf, 0.0)
-            working.include(self._best_outsiders(excess, priority))
-        elif working.careful:
-            raise self._failure(bounds[failed[0]])
-        else:
-            working.become_careful(self.coef)
-        return failed
-
-    def _likely_entrants(self, bound: float) -> Indices:
-        """Return the outsiders among the columns closest to entering at the given bound."""
-        working = self.working
-        closeness = (np.abs(self.gradient) - bound) / working.norms
-        size = working.active.size[0]
-        closeness[working.members[working.active.slots[:size]]] = -np.inf
-        closest = _largest(closeness, _SPARE_COLUMNS + size)
-        return np.setdiff1d(closest, working.members, assume_unique=True)
-
-    def _best_outsiders(self, excess: Array, priority: Array) -> Indices:
-        working = self.working
-        closeness = excess / working.norms
-        closeness[working.members] = -np.inf
-        wanted = np.flatnonzero(priority)
-        quota = _SPARE_COLUMNS + working.active.size[0]
-        if len(wanted) > quota:
-            return np.sort(wanted[_largest(closeness[wanted], quota)])
-        near = _largest(closeness, min(quota, 16 + 3 * len(wanted)))
-        return np.union1d(wanted, near[np.isfinite(closeness[near])])
-
-    @staticmethod
-    def _failure(bound: float) -> UncertifiedSolutionError:
-        return UncertifiedSolutionError(
-            f"The lasso solution at lam={2 * bound:.6g} could not be certified by the optimality "
-            "conditions. The columns are too close to collinear for so small a penalty: use a "
-            "larger one, standardise the columns, or drop the redundant ones."
+        for attempt in range(_MOST_ATTEMPTS):
+            bounds = self.bounds[pending]
+            coefs, residuals = working.solve(bounds)
+            want_ties = attempt < _ATTEMPTS_FOR_TIES
+            verdict = examine(working, bounds[: len(coefs)], coefs, residuals, want_ties=want_ties)
+            passed = np.flatnonzero(verdict.sound & verdict.whole)
+            self._record(pending, passed, coefs, verdict.gradients)
+            if len(passed) == len(pending):
+                return
+            pending = np.delete(pending, passed)
+            if len(coefs) == len(bounds) and verdict.sound.all():
+                self._include_wanted(verdict, bounds)
+            elif not working.careful:
+                working.become_careful(self.coef)
+            else:
+                break
+        raise UncertifiedSolutionError(
+            f"The lasso solution at lam={2 * self.bounds[pending[0]]:.6g} could not be certified "
+            "by the optimality conditions. The columns are too close to collinear for so small a "
+            "penalty: use a larger one, standardise the columns, or drop the redundant ones."
         )
 
+    def _record(self, places: Indices, passed: Indices, coefs: Array, gradients: Array) -> None:
+        members = self.working.members
+        asked = passed[self.destinations[places[passed]] >= 0]
+        rows = self.destinations[places[asked]]
+        if self.working.complete:
+            self.coefs[rows] = coefs[asked]
+        else:
+            self.coefs[rows[:, None], members] = coefs[asked]
+        if len(passed) and self.bounds[places[last := passed[-1]]] < self.bound:
+            self.bound, self.gradient = self.bounds[places[last]], gradients[last]
+            self.coef = np.zeros(len(self.coef))
+            self.coef[members] = coefs[last]
 
-def _largest(scores: Array, count: int) -> Indices:
-    """Return the positions of the ``count`` largest scores, in increasing order of position."""
-    count = min(count, len(scores))
-    return np.sort(np.argpartition(scores, -count)[-count:])
+    def _include_wanted(self, verdict: Verdict, bounds: Array) -> None:
+        """Add the worst outsiders, and near misses too, since admitting some moves the others."""
+        working, last = self.working, np.flatnonzero(~verdict.whole)[-1]
+        closeness = working.closeness(verdict.gradients[last], bounds[last])
+        closeness[working.members] = -np.inf
+        n_wanted = np.count_nonzero(verdict.wanted)
+        if n_wanted <= self._quota():
+            closeness[verdict.wanted] = np.inf
+        else:
+            closeness[~verdict.wanted] = -np.inf
+        working.include(working.closest_outsiders(closeness, min(self._quota(), 16 + 4 * n_wanted)))
+
+    def _quota(self) -> int:
+        """Return how many inactive columns are worth having at hand."""
+        return _SPARE_COLUMNS + int(self.working.active.size[0])

@@ -1,5 +1,7 @@
 """The columns that the active-set method may choose from, and their cached inner products."""
 
+import sys
+
 import numpy as np
 
 from bayesreg.numerics.lasso.descent import (
@@ -27,6 +29,11 @@ def _inner_products(left: Array, right: Array) -> Array:
     return total
 
 
+def _lengths(squares: Array) -> Array:
+    """Return the square roots, with a positive stand-in for zero so that they can divide."""
+    return np.sqrt(np.maximum(squares, sys.float_info.min))
+
+
 class WorkingSet:
     """A growing subset of the columns, with the latest solution on it as the next warm start.
 
@@ -40,6 +47,7 @@ class WorkingSet:
         self.active = allocate_active_set(0, 0)
         self._gram: Array = np.empty((0, 0))
         self._columns: Array = np.empty((0, len(matrix)))
+        self._known = np.ones(matrix.shape[1], bool)
         self._norms: Array | None = None
 
     @property
@@ -49,25 +57,26 @@ class WorkingSet:
 
     @property
     def norms(self) -> Array:
-        """The length of every column, with a positive stand-in for zero so that it divides."""
+        """The length of every column."""
         if self._norms is None:
-            if self.complete and not self.careful:
-                squares = self._gram.diagonal()
-            else:
-                squares = np.einsum("ij,ij->j", self.matrix, self.matrix)
-            self._norms = np.sqrt(np.maximum(squares, np.finfo(np.float64).tiny))
+            self._norms = _lengths(np.einsum("ij,ij->j", self.matrix, self.matrix))
         return self._norms
 
-    def include_all(self) -> None:
-        """Make every column a member."""
+    def include_all(self, *, lazily: bool = False) -> None:
+        """Make every column a member. If lazily, a Gram row is computed when its column enters."""
+        n_rows, n_columns = self.matrix.shape
         slots = self.active.slots[: self.active.size[0]]
         slots[:] = self.members[slots]
-        self.members = np.arange(self.matrix.shape[1])
-        if self.careful:
+        self.members = np.arange(n_columns)
+        self._known = np.full(n_columns, not lazily)
+        if self.careful or lazily:
             self._columns = np.array(self.matrix.T, order="C")
+            self._gram = np.empty((n_columns, n_columns) if lazily else (0, 0))
         else:
-            self._columns = np.empty((0, len(self.matrix)))
+            self._columns = np.empty((0, n_rows))
             self._gram = _inner_products(self.matrix.T, self.matrix.T)
+            if self._norms is None:
+                self._norms = _lengths(self._gram.diagonal())
 
     def include(self, newcomers: Indices) -> None:
         """Add columns that are not yet members."""
@@ -124,6 +133,7 @@ class WorkingSet:
             self.active = with_capacity(self.active, min(2 * needed, n_rows + 1, n_columns))
         problem = Subproblem(
             gram=self._gram,
+            known=self._known,
             columns=self._columns,
             response=self.response,
             correlations=self.correlations[members],
@@ -148,9 +158,25 @@ class WorkingSet:
 
     def gradients(self, coefs: Array) -> Array:
         """Return every column's correlation with the residual of each row of coefficients."""
-        if self.complete:
-            return self.correlations - coefs @ self._gram
-        return self.residuals(coefs) @ self.matrix
+        if not self.complete:
+            return self.residuals(coefs) @ self.matrix
+        used = slice(None) if self._known.all() else self._known
+        explained = coefs[:, used] @ self._gram[used]
+        return np.subtract(self.correlations, explained, out=explained)
+
+    def closeness(self, gradient: Array, bound: float) -> Array:
+        """Rank columns by how near they are to entering, earlier ones first among equals."""
+        limits = np.arange(len(gradient)) * (bound * _TIE_BREAK / len(gradient)) + bound
+        return (np.abs(gradient) - limits) / self.norms
+
+    def closest_outsiders(self, closeness: Array, count: int) -> Indices:
+        """Return those of the ``count`` closest inactive columns that are not members."""
+        closeness[self.members[self.active.slots[: self.active.size[0]]]] = -np.inf
+        count = min(count, len(closeness))
+        chosen = np.zeros(len(closeness), bool)
+        chosen[np.argpartition(closeness, -count)[-count:]] = True
+        chosen[self.members] = False
+        return np.flatnonzero(chosen)
 
     def _reserve(self, capacity: int) -> None:
         size = len(self.members)
