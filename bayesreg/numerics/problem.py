@@ -12,7 +12,7 @@ class Problem(NamedTuple):
     """A regression with unit weights, no intercept and the same prior on every coefficient.
 
     The residual sum of squares of ``theta`` is ``|response - matrix @ theta|**2 + outside``, in
-    ``dof`` dimensions. Tall data arrive compressed, so the matrix may have far fewer rows than that.
+    ``dof`` dimensions. Tall data arrive compressed, so the matrix may have far fewer rows.
     """
 
     matrix: Array

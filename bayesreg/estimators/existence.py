@@ -1,0 +1,61 @@
+"""Whether a posterior exists, and what to tell the user where it does not."""
+
+import math
+
+import numpy as np
+
+from bayesreg.inputs.containers import listed
+from bayesreg.inputs.data import Data
+from bayesreg.numerics.design import Design
+from bayesreg.numerics.leave_one_out import map_geometry
+from bayesreg.numerics.scales import Scales, sigma_is_free
+
+
+class NoPosteriorError(ValueError, AttributeError):
+    """There is no proper posterior. To ``hasattr``, its summaries are absent."""
+
+
+def require_enough_rows(design: Design, scales: Scales) -> None:
+    if math.isnan(scales.sigma) and design.dof <= 2:
+        rows = design.totals.n_rows
+        raise NoPosteriorError(
+            f"{rows} sample(s) are too few to learn sigma: standard deviations exist only from "
+            f"{rows - design.dof + 3} rows. Give sigma, or more rows, or penalise more columns."
+        )
+
+
+def is_improper(design: Design, scales: Scales, target: int) -> bool:
+    """Whether the posterior piles up without bound at sigma = 0."""
+    if not math.isnan(scales.sigma):
+        return False
+    if math.isnan(scales.log_ratio) and design.fits_exactly(target):
+        return True
+    rest = np.sum(design.response[:, target] ** 2) + design.outside[target]
+    return sigma_is_free(scales) and rest <= 1e-28 * design.totals.y_squares[target]
+
+
+def explain_improper(design: Design, data: Data, target: int) -> str:
+    """Why the posterior is improper, if y is an exact function that the data pin down.
+
+    Otherwise there is no point estimate to offer either, and this raises.
+    """
+    y = "y" if data.targets is None else f"The target {listed(data.targets[[target]])}"
+    consequence = "so the posterior of sigma piles up at 0 and is improper"
+    if not design.totals.y_squares[target]:
+        raise NoPosteriorError(f"{y} is constant, {consequence}. Give sigma.")
+    rotated = design.quick_rotation
+    slack = np.concatenate(map_geometry(design, rotated, data.rows, lambda block: block.slack))
+    is_unique = rotated.spectrum.rank == np.count_nonzero(design.norms)
+    tied = slack > 1e-8
+    if not is_unique and not tied.all():
+        raise NoPosteriorError(
+            f"The rows {listed(data.index[tied], 20)} repeat or combine one another "
+            f"exactly, in X and y, {consequence}. Drop the repeated rows, or give sigma."
+        )
+    reason = (
+        f"{y} is an exact linear function of X, {consequence}. Drop any column that leaks y and "
+        "any repeated rows, or give sigma."
+    )
+    if not is_unique:
+        raise NoPosteriorError(reason)
+    return reason

@@ -1,0 +1,208 @@
+"""What ridge and lasso point estimates share: a given or tuned penalty, and paths."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.estimators.base import LinearModel
+from bayesreg.inputs.data import Data
+from bayesreg.inputs.folds import Fold, make_folds
+from bayesreg.inputs.settings import non_negative, one_of, positive, require_agreement
+from bayesreg.numerics.design import Design, Options, columns_note
+from bayesreg.numerics.memory import require_memory
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.summary import Summary
+from bayesreg.numerics.tuning import Curve, fold_curve, path_coefficients, search
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DEFAULT_FOLDS = 5
+_MOST_CACHED_CELLS = 3e7
+
+
+class PointModel(LinearModel):
+    """The minimiser of ``RSS + lam * penalty(beta)``."""
+
+    _scale_name: ClassVar[str]
+    _bridge: ClassVar[str]
+
+    lam: Any
+    sigma: Any
+    cv: Any
+    rule: Any
+
+    lam_: Any
+    _summary: Summary
+    _curve: Curve | None
+
+    @staticmethod
+    @abstractmethod
+    def _solve(design: Design, lams: Array, target: int) -> Array:
+        """``theta`` for each penalty."""
+
+    @staticmethod
+    @abstractmethod
+    def _grid(design: Design) -> Array:
+        """Falling penalties over which the fit goes from nearly null to nearly unpenalised."""
+
+    @staticmethod
+    @abstractmethod
+    def _penalised_df(design: Design, lams: Array, coef: Array) -> Array:
+        """The degrees of freedom that the penalised columns use at each penalty."""
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, times: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit at the given penalty, or tune it first.
+
+        Parameters
+        ----------
+        X : table
+        y : vector, or for ridge a table with a column for each target
+        sample_weight : vector, optional
+            Precisions. A zero deletes the row.
+        times : vector, optional
+            Dates or numbers, by default the dates in the index. Tuning then goes forward in time.
+        groups : vector, optional
+            Tuning keeps each group on one side of every split.
+        """
+        self._fit(self._read(X, y, sample_weight, times=times, groups=groups))
+        return self
+
+    def _fit(self, data: Data) -> None:
+        options, lams = self._options(data.schema), self._given_lams(data)
+        rule = one_of("rule", self.rule, "min", "1se")
+        summary = data.rows.summarise(options.fit_intercept)
+        design, curve = options.design(summary), None
+        if lams is None:
+            curve = self._tune(self._validator(data, options, design), design)
+            if rule == "1se" and np.isnan(curve.se).any():
+                raise ValueError(
+                    "rule='1se' needs a standard error, so cv needs at least 2 splits."
+                )
+            lams = curve.lams[curve.best(rule)]
+        self._fit_at(data, summary, design, lams, curve)
+
+    def _fit_at(
+        self,
+        data: Data,
+        summary: Summary,
+        design: Design,
+        lams: Array,
+        curve: Curve | None = None,
+        coef: Array | None = None,
+    ) -> None:
+        """Fit each target at its penalty. ``data`` gives only the labels."""
+        if coef is None:
+            paths = (self._path(design, lams[[target]], target) for target in range(len(lams)))
+            coef = np.concatenate(list(paths))
+        state = {"lam_": data.by_target(lams), "_summary": summary, "_curve": curve}
+        self._adopt(data, design, coef, np.zeros(len(lams)), **state)
+
+    def _path(self, design: Design, lams: Array, target: int) -> Array:
+        return path_coefficients(self._solve, design, lams, target)
+
+    def _is_tuned(self) -> bool:
+        if self.lam is None:
+            return self.sigma is None and getattr(self, self._scale_name) is None
+        return np.ndim(self.lam) > 0 and not _is_by_target(self.lam)
+
+    def _given_lams(self, data: Data) -> Array | None:
+        """Each target's penalty, or None where it is to be tuned."""
+        lam, sigma, scale = self.lam, self.sigma, getattr(self, self._scale_name)
+        if (sigma is None) != (scale is None) and (lam is None or np.ndim(lam)):
+            raise ValueError(
+                f"sigma and {self._scale_name} set the penalty only together, as {self._bridge}. "
+                "Give both, or lam, or neither to tune it."
+            )
+        if sigma is not None and scale is not None:
+            sigma, scale = positive("sigma", sigma), positive(self._scale_name, scale)
+            implied = 2 / self._exponent * sigma**2 / scale**self._exponent
+            for given in [] if lam is None else non_negative("lam", lam):
+                require_agreement("lam", given, implied, self._bridge)
+            lam = implied
+        elif self._is_tuned():
+            return None
+        if not _is_by_target(lam):
+            return non_negative("lam", lam).repeat(data.rows.y.shape[1])
+        if data.targets is None or set(lam.keys()) != set(data.targets):
+            raise ValueError("lam is given by target, but its labels are not the columns of y.")
+        return non_negative("lam", [lam[target] for target in data.targets])
+
+    def _tune(self, evaluate: Callable[[Array], Curve], design: Design) -> Curve:
+        if self.lam is None:
+            return search(evaluate, self._grid(design))
+        return evaluate(np.unique(non_negative("lam", self.lam))[::-1])
+
+    def _validator(self, data: Data, options: Options, design: Design) -> Callable[[Array], Curve]:
+        """A function from penalties to their cross-validated errors."""
+        cv = self.cv
+        if cv is None:
+            groups = _DEFAULT_FOLDS if data.groups is None else len(np.unique(data.groups))
+            cv = max(min(_DEFAULT_FOLDS, groups), 2)
+        return self._fold_validator(data, options, make_folds(cv, data))
+
+    def _fold_validator(
+        self, data: Data, options: Options, folds: list[Fold]
+    ) -> Callable[[Array], Curve]:
+        def prepare(fold: Fold) -> tuple[Design, Summary]:
+            train, test = (data.rows[rows].summarise(options.fit_intercept) for rows in fold)
+            return options.design(train), test
+
+        width = data.rows.X.shape[1]
+        if len(folds) * min(len(data), width) * width > _MOST_CACHED_CELLS:
+            return lambda lams: fold_curve(self._solve, map(prepare, folds), lams)
+        return partial(fold_curve, self._solve, [prepare(fold) for fold in folds])
+
+    @property
+    def cv_curve_(self) -> "xr.Dataset":
+        """After tuning, the pooled held-out ``mse`` and its ``se`` by ``lam``, largest first."""
+        import xarray as xr
+
+        self._require_fitted()
+        if self._curve is None:
+            raise AttributeError("The penalty was given, not tuned, so there is no CV curve.")
+        lams, mse, se = self._curve
+        dims, coords = self._dims({"lam": lams}, self.targets_)
+        columns = {"mse": (dims, self._like_y(mse)), "se": (dims, self._like_y(se))}
+        return xr.Dataset(columns, coords, self._penalty_attrs(self._fitted_params["standardize"]))
+
+    @staticmethod
+    def _dims(coords: dict[str, Any], targets: pd.Index | None) -> tuple[list[str], dict[str, Any]]:
+        coords = coords if targets is None else coords | {"target": targets.to_numpy()}
+        return list(coords), coords
+
+    @staticmethod
+    def _penalty_attrs(standardize: bool) -> dict[str, str]:
+        return {"penalty_applies_to": columns_note(standardize)}
+
+    def _path_dataset(self, X: Any, y: Any, lams: Any, sample_weight: Any) -> "xr.Dataset":
+        import xarray as xr
+
+        data = self._read(X, y, sample_weight)
+        options = self._options(data.schema)
+        design = options.design(data.rows.summarise(options.fit_intercept))
+        lams = self._grid(design) if lams is None else non_negative("lams", lams)
+        targets, totals = range(data.rows.y.shape[1]), design.totals
+        require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
+        coef = np.stack([self._path(design, lams, target) for target in targets], axis=1)
+        intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
+        unpenalised = len(design.coupling) - totals.centred
+        df = self._penalised_df(design, lams, coef[:, 0]) + unpenalised
+        if data.targets is None:
+            coef, intercept = coef[:, 0], intercept[:, 0]
+        dims, coords = self._dims({"lam": lams}, data.targets)
+        return xr.Dataset(
+            {"coef": ([*dims, "feature"], coef), "intercept": (dims, intercept), "df": ("lam", df)},
+            coords | {"feature": data.schema.features.to_numpy()},
+            self._penalty_attrs(options.standardize),
+        )
+
+
+def _is_by_target(lam: Any) -> bool:
+    return isinstance(lam, Mapping) or (isinstance(lam, pd.Series) and lam.index.name == "target")

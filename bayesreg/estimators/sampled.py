@@ -1,0 +1,82 @@
+"""Bayesian models whose posterior is sampled in ``fit``."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.estimators.workflow import BayesianModel
+from bayesreg.inference.convergence import Run, diagnostics, warn_if_unconverged
+from bayesreg.inference.spec import Spec
+from bayesreg.numerics.design import Design
+from bayesreg.numerics.posterior import Posterior, SampledPosterior
+from bayesreg.numerics.problem import Array, State
+from bayesreg.numerics.ridge_posterior import RidgePosterior
+
+if TYPE_CHECKING:
+    from bayesreg.inference.loo import LooResult, Refit
+    from bayesreg.inference.step import Kernel
+
+
+class SampledModel(BayesianModel):
+    """A model whose prior is a scale mixture of normals."""
+
+    draws: Any
+    chains: Any
+
+    def _infer(self, spec: Spec, seed: int, run: Run | None) -> tuple[list[Posterior], Run | None]:
+        if run is None:
+            run = self._checked_run(spec, self.draws, self.chains, seed)
+        return [SampledPosterior(spec.design, spec.scales, 0, run.draws[0])], run
+
+    def _checked_run(self, spec: Spec, draws: int, chains: int, seed: Any) -> Run:
+        run = self._draw(spec, draws, chains, seed)
+        table = diagnostics(spec, run)
+        warn_if_unconverged(table, run)
+        return run._replace(table=table)
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        """``r_hat`` and ``ess_bulk`` of every parameter in the fit, or NaN for a fixed one."""
+        spec = self._sampled_spec()
+        assert self._run is not None
+        return diagnostics(spec, self._run) if self._run.table is None else self._run.table
+
+    def _kernels(self, spec: Spec) -> list["Kernel"]:
+        from bayesreg.numerics.kernels import choose_kernel
+
+        return [choose_kernel(spec.design.problem(), spec.scales, spec.prior, _pilot(spec))]
+
+    def _median_lams(self) -> Array:
+        spec = self._sampled_spec()
+        assert self._run is not None
+        _, _, sigma, scale = self._run.draws[0]
+        return np.exp([np.median(spec.log_lam(sigma, scale))])
+
+    def _refit(self, design: Design, target: int, row: int) -> Posterior:
+        draws, chains = (self._fitted_params[name] for name in ("draws", "chains"))
+        run = self._checked_run(
+            replace(self._spec, design=design), draws, chains, [self._seed, 3, row]
+        )
+        return SampledPosterior(design, self._spec.scales, target, run.draws[0])
+
+    def _leave_one_out(self, refit: "Refit") -> "LooResult":
+        from bayesreg.inference.loo import psis_loo
+
+        assert self._run is not None
+        return psis_loo(self._spec, self._run.draws[0], self._data, refit, [self._seed, 2])
+
+
+def _pilot(spec: Spec) -> State:
+    """The centre of the ridge posterior whose prior has the same variance."""
+    scales, variance = spec.scales, spec.prior.unit_variance
+    as_ridge = scales._replace(
+        log_ratio=scales.log_ratio - math.log(variance),
+        scale=scales.scale * math.sqrt(variance),
+        even_log_ratio=scales.even_log_ratio - math.log(variance),
+    )
+    ridge = RidgePosterior(spec.design, as_ridge, 0)
+    ratio = math.exp(ridge.rule.weights @ ridge.rule.nodes / 2) * math.sqrt(variance)
+    return State(ridge.theta, np.ones(len(ridge.theta)), ridge.sigma, ridge.sigma / ratio)

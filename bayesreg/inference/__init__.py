@@ -1,0 +1,1 @@
+"""The PyMC and ArviZ layer. Import its modules when they are first needed."""

@@ -1,0 +1,159 @@
+"""Leave-one-out cross-validation from one fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from arviz_stats.utils import ELPDDataLOO
+
+from bayesreg.inference.pointwise import log_likelihood, needs_integration, pointwise, thin
+from bayesreg.inference.progress import nested, tracked
+from bayesreg.inference.spec import Spec
+from bayesreg.inference.tree import by_row
+from bayesreg.inputs.data import Data
+from bayesreg.numerics.design import Design
+from bayesreg.numerics.diagnostics import diagnose
+from bayesreg.numerics.leave_one_out import (
+    Geometry,
+    design_without,
+    exact_scores,
+    map_geometry,
+    reweighted_scores,
+)
+from bayesreg.numerics.posterior import Draws, Posterior
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.ridge_posterior import RidgePosterior
+from bayesreg.numerics.scores import leave_one_out_baseline, mean_se, r2_terms
+
+type Refit = Callable[[Design, int, int], Posterior]  # from a design, a target and the row left out
+
+
+@dataclass(kw_only=True, repr=False)
+class LooResult(ELPDDataLOO):
+    """ArviZ's leave-one-out result, with the held-out predictions and their R^2.
+
+    Attributes
+    ----------
+    elpd, se, elpd_i, p, pareto_k
+        As in ArviZ. ``pareto_k`` is None for exact results, and 0 for a row that was refitted.
+    r2, r2_se : float, or Series by target
+        ``1 - SSE / SSE0``, against predicting each row by the mean of the others.
+    predictions, pit, observed : Series, or DataFrame with a column for each target
+        Each row's held-out mean, its predictive distribution function at y, and y itself.
+    weights : Series
+        The rows' weights.
+    refitted : Index
+        The rows that were scored by a real refit.
+    method : str
+        How the other rows were scored.
+    """
+
+    r2: Any
+    r2_se: Any
+    predictions: Any
+    pit: Any
+    observed: Any
+    weights: pd.Series
+    refitted: pd.Index
+    method: str
+
+    def _header(self) -> str:
+        refits = f", {len(self.refitted)} refitted" if len(self.refitted) else ""
+        return f"Leave-one-out on {len(self.weights)} rows ({self.method}{refits})."
+
+    def _table(self) -> str:
+        if np.ndim(self.r2):
+            r2 = pd.DataFrame({"r2": self.r2, "r2_se": self.r2_se}).round(3)
+            return f"{super()._table()}\n\n{r2}"
+        return f"{super()._table()}\n{'r2':<8} {self.r2:8.3f}  {self.r2_se:7.3f}"
+
+
+def exact_loo(posteriors: Sequence[RidgePosterior], data: Data, refit: Refit) -> LooResult:
+    design = posteriors[0].design
+    scores = np.empty((len(data), 5, len(posteriors)))
+    for rotated in {id(one.rotated): one.rotated for one in posteriors}.values():
+        sharing = [one for one in posteriors if one.rotated is rotated]
+
+        def score(block: Geometry, sharing: list[RidgePosterior] = sharing) -> Array:
+            return np.stack([exact_scores(one, block) for one in sharing], axis=-1)
+
+        parts = map_geometry(design, rotated, data.rows, score)
+        scores[:, :, [one.target for one in sharing]] = np.concatenate(parts)
+    return _finish(design, data, scores, refit, "exact", 0, None)
+
+
+def psis_loo(spec: Spec, draws: Draws, data: Data, refit: Refit, seed: Any) -> LooResult:
+    """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
+    integrated = needs_integration(spec, data.rows)
+    draws = thin(spec, draws, integrated)
+    count = draws.sigma.size
+    if count < 100:
+        raise ValueError(f"loo() needs at least 100 draws, and the fit has {count}. Raise draws.")
+    rng = np.random.default_rng(seed)
+    mixture, in_sample = pointwise(spec, data.rows, draws, 0, integrated, rng)
+    densities = log_likelihood(mixture)
+    sizes = diagnose(np.stack([draws.sigma, draws.scale, draws.beta[..., 0]], axis=-1))[:, 1]
+    efficiency = float(np.nanmin([*sizes / count, 1.0]))
+    log_weights, pareto_k = array_stats.psislw(densities, r_eff=efficiency, axis=-1)
+    log_density = np.logaddexp.reduce(log_weights + densities, axis=1)
+    scores = np.column_stack(
+        [
+            reweighted_scores(mixture, log_density, np.exp(log_weights)),
+            in_sample.logpdf(np.zeros(len(data))),
+            unreliable := ~(pareto_k <= _good_k(count)),
+        ]
+    )
+    pareto_k[unreliable] = 0.0
+    method = "PSIS" + (" with the coefficients integrated out" if integrated else "")
+    return _finish(spec.design, data, scores[..., None], refit, method, count, pareto_k)
+
+
+def _good_k(draws: int) -> float:
+    return min(1 - 1 / np.log10(draws), 0.7) if draws else 0.7
+
+
+def _finish(
+    design: Design,
+    data: Data,
+    scores: Array,
+    refit: Refit,
+    method: str,
+    draws: int,
+    pareto_k: Array | None,
+) -> LooResult:
+    """Refit the rows that are marked in ``scores`` (rows x 5 x targets), and total the results."""
+    rows, marked = data.rows, scores[:, 4] > 0
+    refitted = np.flatnonzero(marked.any(axis=1))
+    for row in tracked(refitted, len(refitted), "Refitting"):
+        others = design_without(design, rows, row)
+        for target in np.flatnonzero(marked[row]):
+            with nested():
+                posterior = refit(others, int(target), int(row))
+            scores[row, :3, target] = posterior.score_rows(rows[row : row + 1])[0]
+    elpd_i, errors, pit, in_sample = scores[:, :4].swapaxes(0, 1)
+    y, weights = rows.y, rows.precisions
+    baseline = leave_one_out_baseline(y, weights)
+    r2, influence = r2_terms(weights[:, None] * errors**2, weights[:, None] * baseline**2)
+    return LooResult(
+        elpd=float(elpd_i.sum()),
+        se=float(np.sqrt(len(y)) * elpd_i.sum(axis=1).std()),
+        p=float((in_sample - elpd_i).sum()),
+        n_samples=draws,
+        n_data_points=elpd_i.size,
+        scale="log",
+        warning=False,
+        good_k=_good_k(draws),
+        elpd_i=by_row(data, elpd_i, "elpd_i"),
+        pareto_k=None if pareto_k is None else by_row(data, pareto_k[:, None], "pareto_k"),
+        r2=data.by_target(r2),
+        r2_se=data.by_target(mean_se(influence)),
+        predictions=data.by_target(y - errors, data.index),
+        pit=data.by_target(pit, data.index),
+        observed=data.by_target(y, data.index),
+        weights=pd.Series(weights, data.index),
+        refitted=data.index[refitted],
+        method=method,
+    )

@@ -1,0 +1,89 @@
+"""Each training row's density under each draw, in a form that importance sampling can trust."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.inference.spec import Spec
+from bayesreg.numerics.leave_one_out import (
+    conditionals,
+    geometry,
+    map_geometry,
+    mixed_terms,
+    ridge_terms,
+)
+from bayesreg.numerics.memory import require_memory
+from bayesreg.numerics.mixture import Mixture
+from bayesreg.numerics.posterior import Draws, given_draws
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.rows import Rows
+from bayesreg.priors import NORMAL
+
+# A row's importance weights have a Pareto tail index near its leverage.
+_HIGHEST_LEVERAGE = 0.3
+_MOST_CELLS = 2e7
+_MOST_FLOPS = 3e10
+_FEWEST_DRAWS = 400
+
+
+class Pointwise(NamedTuple):
+    """Rows x pooled draws: densities of each row's prediction less its y."""
+
+    weighted: Mixture  # the one whose inverse is the importance weight
+    in_sample: Mixture
+
+
+def needs_integration(spec: Spec, rows: Rows) -> bool:
+    """Whether any row can have a leverage so high that ordinary PSIS is biased."""
+    design, rotated = spec.design, spec.design.quick_rotation
+    slacks = map_geometry(design, rotated, rows, lambda block: block.slack.min())
+    return bool(1 - min(slacks) > _HIGHEST_LEVERAGE)
+
+
+def thin(spec: Spec, draws: Draws, integrated: bool) -> Draws:
+    """As many of the draws as the per-row terms can afford."""
+    rows, (height, width) = spec.design.totals.n_rows, spec.design.matrix.shape
+    cells = rows * len(spec.y_units)
+    most = _MOST_CELLS / cells
+    if integrated and spec.prior != NORMAL:
+        most = min(most, _MOST_FLOPS / max(height**2 * (rows + width), 1))
+    thinned = draws.thinned(max(int(most), _FEWEST_DRAWS))
+    require_memory(
+        (9.0 if integrated else 4.0) * cells * thinned.sigma.size,
+        f"Holding a density for each of {cells:,} rows and {thinned.sigma.size} draws",
+        "Lower draws to below 100 a chain, or use fewer rows.",
+    )
+    return thinned
+
+
+def pointwise(
+    spec: Spec, rows: Rows, draws: Draws, target: int, integrated: bool, rng: np.random.Generator
+) -> Pointwise:
+    """Given the whole of each draw, or, if ``integrated``, only its scales and the other rows."""
+    design, draws = spec.design, draws.pooled()
+    if not integrated:
+        mixture = given_draws(design, draws, rows.X, rows.precisions)
+        mixture.loc[:] -= design.totals.y_centre.deviations(rows.y)[:, target, None]
+        return Pointwise(mixture, mixture)
+    log_ratio = draws.log_ratio
+    rotated = design.rotated(100 * float(np.exp(np.median(log_ratio))))
+    whitened = geometry(design, rotated, rows)
+    if spec.prior == NORMAL:
+        terms = ridge_terms(whitened, rotated, np.exp(log_ratio), target)
+    else:
+        theta = draws.beta[:, design.scaling.penalised] * design.scaling.divisor
+        local = spec.prior.draw_local(theta / draws.scale[:, None], rng)
+        terms = mixed_terms(whitened, rotated, local * np.exp(-log_ratio)[:, None], target)
+    weights = np.full(len(log_ratio), 1 / len(log_ratio))
+    return Pointwise(
+        *conditionals(whitened, terms, spec.scales, log_ratio, weights, design.dof)[:2]
+    )
+
+
+def log_likelihood(mixture: Mixture) -> Array:
+    """Rows x draws."""
+    values = mixture.log_components(np.zeros(len(mixture.loc)))
+    # Known scales leave a row's integrated density the same in every draw, which ArviZ refuses.
+    level = np.ptp(values[:, :20], axis=1) < 1e-11
+    values[level] += np.linspace(-1e-9, 1e-9, values.shape[1])
+    return values

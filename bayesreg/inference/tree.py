@@ -1,0 +1,126 @@
+"""Draws as the ``DataTree`` that ArviZ reads."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from bayesreg.inference.pointwise import log_likelihood, needs_integration, pointwise, thin
+from bayesreg.inference.spec import Spec
+from bayesreg.inputs.data import Data
+from bayesreg.numerics.design import columns_note
+from bayesreg.numerics.posterior import Draws
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.scales import log_prior, sigma_is_free
+
+_EXTRA_DIMS = {"beta": ("feature",), "y": ("obs",)}
+
+
+def build_tree(
+    spec: Spec, data: Data | None, draws: Sequence[Draws], stats: dict[str, Any], seed: Any
+) -> xr.DataTree:
+    """Without ``data``, the groups that have a value for each row are left out."""
+    rng = np.random.default_rng(seed)
+    groups = {"posterior": posterior_group(spec, draws)}
+    attrs = {"penalty_applies_to": columns_note(spec.standardized)}
+    if stats:
+        sizes = {name: (("chain", "draw"), values) for name, values in stats.items()}
+        coords = {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
+        groups["sample_stats"] = xr.Dataset(sizes, coords)
+    if spec.learns_ratio:
+        shares = rng.beta(*spec.scales[-2:], (len(draws), *draws[0].sigma.shape))
+        groups["prior"] = _group(spec, [{"signal_share": share} for share in shares])
+    if data is not None:
+        integrated = needs_integration(spec, data.rows)
+        kept = [thin(spec, one, integrated) for one in draws]
+        groups |= _row_groups(spec, data, kept, integrated, rng)
+        attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
+        for name in ("log_likelihood", "posterior_predictive"):
+            stride = -(-draws[0].sigma.shape[1] // kept[0].sigma.shape[1])
+            groups[name] = groups[name].assign_coords(draw=groups[name]["draw"] * stride)
+            groups[name].attrs["pointwise"] = attrs["pointwise"]
+        if not integrated and kept[0].sigma.shape == draws[0].sigma.shape:
+            groups["log_prior"] = _group(spec, [_log_prior(spec, one) for one in draws])
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
+
+
+def posterior_group(spec: Spec, draws: Sequence[Draws]) -> xr.Dataset:
+    # The tree gets its own copy, since users edit trees in place.
+    variables = [spec.variables(one, target) for target, one in enumerate(draws)]
+    return _group(spec, variables).assign_coords(feature=spec.features.to_numpy()).copy(deep=True)
+
+
+def _group(spec: Spec, by_target: list[dict[str, Array]]) -> xr.Dataset:
+    """A dataset from each target's chains x draws arrays."""
+    chains, length = next(iter(by_target[0].values())).shape[:2]
+    coords = {"chain": np.arange(chains), "draw": np.arange(length)}
+    variables = {}
+    for name, values in by_target[0].items():
+        dims = ("chain", "draw", *(_EXTRA_DIMS[name] if values.ndim > 2 else ()))
+        if spec.targets is not None:
+            dims, values = (*dims, "target"), np.stack([one[name] for one in by_target], axis=-1)
+            coords["target"] = spec.targets.to_numpy()
+        variables[name] = dims, values
+    return xr.Dataset(variables, coords)
+
+
+def _row_groups(
+    spec: Spec, data: Data, draws: list[Draws], integrated: bool, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
+    densities, replicates = [], []
+    for target, one in enumerate(draws):
+        mixture = pointwise(spec, data.rows, one, target, integrated, rng).weighted
+        replicate = mixture.draw_components(rng)
+        replicate += data.rows.y[:, target, None]
+        densities.append({"y": log_likelihood(mixture).T.reshape(*one.sigma.shape, -1)})
+        replicates.append({"y": replicate.T.reshape(*one.sigma.shape, -1)})
+    rows = row_coords(data)
+    return {
+        "log_likelihood": _group(spec, densities).assign_coords(obs=rows["obs"]),
+        "posterior_predictive": _group(spec, replicates).assign_coords(obs=rows["obs"]),
+        "observed_data": xr.Dataset({"y": by_row(data, data.rows.y.copy())}),
+        "constant_data": xr.Dataset(
+            {"weight": ("obs", data.rows.precisions.copy()), "label": ("obs", _label_text(data))},
+            rows,
+        ),
+    }
+
+
+def row_coords(data: Data) -> dict[str, Any]:
+    """``obs`` is each row's position in X, since labels need be neither unique nor storable."""
+    return {"obs": np.arange(len(data)) if data.kept is None else data.kept}
+
+
+def by_row(data: Data, values: Array, name: str = "y") -> xr.DataArray:
+    """Label an array of rows x targets."""
+    if data.targets is None:
+        return xr.DataArray(values[:, 0], row_coords(data), "obs", name)
+    coords = row_coords(data) | {"target": data.targets.to_numpy()}
+    return xr.DataArray(values, coords, ("obs", "target"), name)
+
+
+def _label_text(data: Data) -> np.ndarray:
+    index = data.index
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
+        return index.to_numpy()
+    if index.nlevels == 1:
+        return index.astype(str).to_numpy(dtype=str)
+    return np.array([", ".join(map(str, label)) for label in index])
+
+
+def _log_prior(spec: Spec, draws: Draws) -> dict[str, Array]:
+    """The top-level priors, which are the ones that a sensitivity analysis should vary."""
+    terms = {"sigma": -np.log(draws.sigma)} if sigma_is_free(spec.scales) else {}
+    if spec.learns_ratio:
+        uniform = spec.scales._replace(share_a=1.0, share_b=1.0)
+        density = log_prior(spec.scales, draws.log_ratio) - log_prior(uniform, draws.log_ratio)
+        terms["signal_share"] = density - special.betaln(*spec.scales[-2:])
+    if not (spec.learns_ratio and math.isnan(spec.scales.scale)):
+        _, penalised, divisor, _ = spec.design.scaling
+        standardised = draws.beta[..., penalised] * divisor / draws.scale[..., None]
+        density = np.vectorize(spec.prior.mixing.log_density, otypes=[float])(standardised)
+        terms["beta"] = density.sum(axis=-1) - len(penalised) * np.log(draws.scale)
+    return terms

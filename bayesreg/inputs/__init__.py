@@ -1,0 +1,1 @@
+"""From the user's tables, labels and settings to validated arrays."""

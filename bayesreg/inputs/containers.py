@@ -1,0 +1,104 @@
+"""Every kind of table or vector, as either a pandas object or a NumPy array."""
+
+import sys
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesreg.numerics.memory import require_memory
+
+_PANDAS = (pd.DataFrame, pd.Series)
+
+
+class Unpacked(NamedTuple):
+    """``rows`` and ``columns`` are the labels that the user's container had, if any."""
+
+    values: pd.DataFrame | pd.Series | np.ndarray
+    rows: pd.Index | None = None
+    columns: pd.Index | None = None
+
+
+def unpack(container: Any, what: str) -> Unpacked:
+    if type(container) is np.ndarray and container.dtype.names is None:
+        return Unpacked(container)
+    if isinstance(container, _PANDAS):
+        columns = container.columns if container.ndim == 2 else None
+        return Unpacked(container, container.index, columns)
+    if isinstance(container, pd.Index | pd.api.extensions.ExtensionArray):
+        flat = container.to_flat_index() if isinstance(container, pd.MultiIndex) else container
+        return Unpacked(pd.Series(flat))
+    if is_xarray(container):
+        return _from_xarray(container, what)
+    if sparse.issparse(container):
+        rows, columns = container.shape[0], container.shape[-1]
+        require_memory(
+            3.0 * rows * columns,
+            f"Working on the sparse {rows:,} x {columns:,} {what} as a dense array",
+            "Centring fills in the zeros. Use fewer rows or columns.",
+        )
+        return Unpacked(container.toarray())
+    native = nw.from_native(container, pass_through=True, allow_series=True)
+    if isinstance(native, nw.Series):
+        return Unpacked(_to_series(native))
+    if isinstance(native, nw.DataFrame | nw.LazyFrame):
+        return _from_frame(native.collect() if isinstance(native, nw.LazyFrame) else native)
+    return _from_array_like(container, what)
+
+
+def is_xarray(container: Any) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(container, xarray.DataArray | xarray.Dataset)
+
+
+def _from_xarray(array: Any, what: str) -> Unpacked:
+    is_dataset = hasattr(array, "data_vars")
+    if not 1 <= len(array.dims) <= (1 if is_dataset else 2):
+        raise ValueError(
+            f"{what} has the dimensions {tuple(array.dims)}. Combine those that count rows into "
+            "one, with .stack(row=[...]), and put it first."
+        )
+    labels = [array.indexes.get(dim) for dim in array.dims]
+    if is_dataset:
+        frame = array.to_dataframe()[list(array.data_vars)]
+        return Unpacked(frame, labels[0], frame.columns)
+    return Unpacked(array.to_pandas(), *labels)
+
+
+def _from_frame(frame: Any) -> Unpacked:
+    columns = pd.Index(frame.columns)
+    if all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.dtypes()):
+        return Unpacked(frame.to_numpy(), None, columns)
+    series = {name: _to_series(frame[name]) for name in frame.columns}
+    return Unpacked(pd.DataFrame(series), None, columns)
+
+
+def _to_series(series: Any) -> pd.Series:
+    if series.dtype == nw.Enum:
+        levels = list(series.dtype.categories)
+        return pd.Series(pd.Categorical(series.to_list(), levels), name=series.name)
+    if series.dtype == nw.Categorical:
+        return pd.Series(series.to_list(), dtype="category", name=series.name)
+    return pd.Series(series.to_numpy(), name=series.name)
+
+
+def _from_array_like(container: Any, what: str) -> Unpacked:
+    try:
+        array = np.asarray(container)
+    except ValueError:
+        raise ValueError(f"The rows of {what} differ in length. Give each the same.") from None
+    if array.dtype.names is not None:
+        return unpack(pd.DataFrame(container), what)._replace(rows=None)
+    if array.dtype.kind in "US" and not isinstance(container, np.ndarray):
+        array = np.asarray(container, dtype=object)  # so that numbers beside text stay numbers
+    if np.ma.is_masked(container):
+        array = np.where(container.mask, np.nan if array.dtype.kind in "biuf" else None, array)
+    return Unpacked(array)
+
+
+def listed(items: Any, most: int = 5) -> str:
+    """A few of ``items``, for an error message."""
+    shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items[:most]]
+    return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -1,0 +1,241 @@
+"""The one path from the user's X, y, weights, times and groups to aligned, validated rows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs.columns import Schema, to_floats
+from bayesreg.inputs.containers import Unpacked, is_xarray, listed, unpack
+from bayesreg.inputs.timeline import Timeline, date_levels, index_times
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Rows with their labels. Rows of zero weight are gone, unless they were read for predicting.
+
+    ``targets`` labels the columns of a 2-D y. ``kept`` gives each row's position among the
+    ``given`` ones, where some were dropped. ``labels`` are those of the given rows.
+    """
+
+    rows: Rows
+    schema: Schema
+    labels: pd.Index | None = None
+    targets: pd.Index | None = None
+    y_name: Hashable = None
+    given: int = 0
+    kept: np.ndarray | None = None
+    times: pd.Index | Timeline | None = None
+    groups: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Data":
+        """A fold: the rows keep their times and groups, but no labels."""
+        chosen = self.rows[rows]
+        return Data(
+            chosen,
+            self.schema,
+            targets=self.targets,
+            given=len(chosen),
+            times=None if self.timeline is None else self.timeline[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the rows that are kept, or their positions."""
+        labels = pd.RangeIndex(self.given) if self.labels is None else self.labels
+        return labels if self.kept is None else labels[self.kept]
+
+    @property
+    def is_dated(self) -> bool:
+        return self.times is not None or bool(date_levels(self.labels))
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        if isinstance(self.times, Timeline) or not self.is_dated:
+            return self.times
+        return Timeline.of(index_times(self.index) if self.times is None else self.times)
+
+    def by_target(self, values: Array, index: pd.Index | None = None) -> Any:
+        """Label an array whose last axis is the target, and drop that axis for a 1-D y."""
+        if self.targets is None:
+            one = values[..., 0]
+            return one.item() if one.ndim == 0 else pd.Series(one, index, name=self.y_name)
+        if values.ndim == 1:
+            return pd.Series(values, self.targets)
+        return pd.DataFrame(values, index, self.targets)
+
+
+def read_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    times: Any = None,
+    groups: Any = None,
+    owner: str = "The model",
+) -> Data:
+    """Read training data."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if is_xarray(X) and is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]:
+        X = X.T
+    table = unpack(X, "X")
+    data = _read(table, Schema.of(table), y, sample_weight, times, groups, owner)
+    if not len(data):
+        raise ValueError("X has 0 samples (rows), and a fit needs at least 1.")
+    weights = data.rows.weights
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        if not len(kept):
+            raise ValueError("Every sample_weight is zero. Give at least one row a weight.")
+        data = replace(
+            data,
+            rows=data.rows[kept],
+            kept=kept,
+            times=None if data.times is None else data.times[kept],
+            groups=None if data.groups is None else data.groups[kept],
+        )
+    if data.groups is not None and (missing := np.sum(data.groups < 0)):
+        raise ValueError(f"groups has {missing} missing values. Give every row a group.")
+    return _finite(data)
+
+
+def read_new(
+    schema: Schema, targets: pd.Index | None, X: Any, y: Any, sample_weight: Any, owner: str
+) -> Data:
+    """Read rows to predict or score, with the columns of a fit. ``y`` may be None."""
+    table = unpack(X, "X")
+    data = _finite(_read(table, schema, y, sample_weight, None, None, owner))
+    if y is not None:
+        data = _match_targets(data, targets, unpack(y, "y").columns is not None)
+    if data.labels is None and table.columns is not None:
+        return replace(data, labels=pd.RangeIndex(len(data)))
+    return data
+
+
+def _match_targets(data: Data, targets: pd.Index | None, by_label: bool) -> Data:
+    count, found = 1 if targets is None else len(targets), data.rows.y.shape[1]
+    if found != count:
+        raise ValueError(f"y has {found} column(s), but the model was fitted to {count}.")
+    if targets is None or data.targets is None:
+        return data
+    positions = data.targets.get_indexer(targets)
+    if not by_label or (isinstance(targets, pd.RangeIndex) and (positions < 0).all()):
+        return data
+    if (positions < 0).any():
+        raise ValueError(f"y is missing the target(s) {listed(targets[positions < 0])}.")
+    return replace(data, rows=replace(data.rows, y=data.rows.y[:, positions]))
+
+
+def _read(
+    table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
+) -> Data:
+    matrix = schema.encode(table, owner)
+    aligner = _Aligner(len(matrix), table.rows)
+    response, targets, y_name = np.empty((len(matrix), 0)), None, None
+    if y is not None:
+        response, targets, y_name = _read_response(aligner.align(y, "y"))
+    if weights is not None:
+        weights = _read_weights(weights, aligner)
+    if times is not None:
+        times = pd.Index(aligner.vector(times, "times"))
+    if groups is not None:
+        groups = pd.factorize(aligner.vector(groups, "groups"), sort=True)[0]
+    rows = Rows(matrix, response, weights)
+    return Data(rows, schema, aligner.labels, targets, y_name, len(matrix), None, times, groups)
+
+
+def _finite(data: Data) -> Data:
+    data.schema.require_finite(data.rows.X, "X")
+    if not np.abs(data.rows.y).max(initial=0) < 1e70:
+        _target_schema(data.targets, data.y_name).require_finite(data.rows.y, "y")
+    return data
+
+
+def _target_schema(targets: pd.Index | None, name: Hashable) -> Schema:
+    names = pd.Index(["y" if name is None else name]) if targets is None else targets
+    return Schema(len(names), names.to_flat_index())
+
+
+def _read_response(y: Unpacked) -> tuple[Array, pd.Index | None, Hashable]:
+    values, targets, name = y.values, None, getattr(y.values, "name", None)
+    if values.ndim == 1:
+        values = values[:, None] if isinstance(values, np.ndarray) else values.to_frame()
+    elif values.ndim > 2 or not values.shape[1]:
+        raise ValueError(f"y must be a vector or a table, but has the shape {values.shape}.")
+    elif values.shape[1] == 1:
+        name = None if y.columns is None else y.columns[0]
+    else:
+        columns = pd.RangeIndex(values.shape[1]) if y.columns is None else y.columns
+        targets, name = (
+            Schema(len(columns), columns.to_flat_index()).features.rename("target"),
+            None,
+        )
+        if not targets.is_unique:
+            raise ValueError(f"y repeats the column(s) {listed(targets[targets.duplicated()])}.")
+    if isinstance(values, np.ndarray) and values.dtype == float:
+        return values, targets, name
+    return to_floats(values, "y", _target_schema(targets, name)), targets, name
+
+
+def _read_weights(weights: Any, aligner: "_Aligner") -> Array:
+    if np.ndim(weights) == 0:
+        weights = np.full(aligner.count, weights)
+    schema = Schema(1, pd.Index(["sample_weight"]))
+    matrix = to_floats(aligner.vector(weights, "sample_weight").to_frame(), "the weights", schema)
+    schema.require_finite(matrix, "sample_weight")
+    if negative := np.sum(matrix < 0):
+        raise ValueError(f"sample_weight has {negative} negative values. Weights are precisions.")
+    return matrix[:, 0]
+
+
+class _Aligner:
+    """Puts vectors in the row order of X: by label if they have labels, else by position."""
+
+    def __init__(self, count: int, labels: pd.Index | None) -> None:
+        self.count, self.labels, self._source = count, labels, "X"
+
+    def vector(self, container: Any, what: str) -> pd.Series:
+        values = self.align(container, what).values
+        if values.ndim != 1:
+            raise ValueError(f"{what} must have one value a row, but has the shape {values.shape}.")
+        return pd.Series(values, copy=False)
+
+    def align(self, container: Any, what: str) -> Unpacked:
+        unpacked = unpack(container, what)
+        values, labels, _ = unpacked
+        if not values.ndim or len(values) != self.count:
+            raise ValueError(
+                f"{what} has the shape {values.shape}, but X has {self.count} rows. Give one "
+                "value for each row, and drop the same rows from both."
+            )
+        if labels is None:
+            return unpacked
+        if self.labels is None:
+            self.labels, self._source = labels, what
+        if labels.equals(self.labels):
+            return unpacked
+        return unpacked._replace(values=values.iloc[self._positions(labels, what)])
+
+    def _positions(self, labels: pd.Index, what: str) -> np.ndarray:
+        assert self.labels is not None
+        if not (labels.is_unique and self.labels.is_unique):
+            cause = "repeats labels, so the rows cannot be matched"
+        else:
+            positions = labels.to_flat_index().get_indexer(self.labels.to_flat_index())
+            if (positions >= 0).all():
+                return positions
+            cause = f"lacks the label(s) {listed(self.labels[positions < 0], 3)}"
+        raise ValueError(
+            f"The index of {what} differs from that of {self._source}, and {cause}. Align them, or "
+            f"pass {what}.to_numpy() to pair the rows by position."
+        )

@@ -1,0 +1,96 @@
+"""The order of rows in time."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs.containers import listed
+
+_DATE_KINDS = ("datetime64", "datetime", "date", "period")
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "timedelta64", "decimal")
+_DATE_TEXT = re.compile(r"((19|20)\d\d-[01]\d|\d{1,4}([-/.])\d\d?\3\d{2,4})([ T].*)?|\d{4}Q[1-4]")
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """``ranks`` numbers each row's time. Sizes count the distinct times that are present."""
+
+    ranks: np.ndarray
+    is_sorted: bool
+
+    @classmethod
+    def of(cls, times: pd.Index) -> "Timeline":
+        if isinstance(times, pd.CategoricalIndex):
+            times = times.astype(times.categories.dtype) if not times.hasnans else times
+        if times.hasnans:
+            raise ValueError(
+                f"{times.isna().sum()} of the rows' times are missing (NaT). Drop those rows, or "
+                "date them."
+            )
+        if times.inferred_type == "string":
+            times = _parse_iso(times)
+        elif times.inferred_type not in _DATE_KINDS + _NUMBER_KINDS and times.dtype.kind != "M":
+            raise ValueError(f"times must be dates or numbers, not {listed(times[:1])}.")
+        return cls(times.factorize(sort=True)[0], times.is_monotonic_increasing)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Timeline":
+        return Timeline(self.ranks[rows], self.is_sorted and isinstance(rows, slice))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.argsort(self.ranks, kind="stable")
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        ranks = self.ranks if self.is_sorted else self.ranks[self.order]
+        return np.unique(np.searchsorted(ranks, np.arange(ranks[0], ranks[-1] + 2)))
+
+    def rows(self, first: int, stop: int) -> slice | np.ndarray:
+        """The rows at the ``first`` distinct time and up to, but not at, ``stop``."""
+        span = slice(int(self._starts[first]), int(self._starts[stop]))
+        return span if self.is_sorted else np.sort(self.order[span])
+
+
+def date_levels(labels: pd.Index | None) -> list[pd.Index]:
+    """The levels of an index that hold dates, whether parsed or still text."""
+    if labels is None or isinstance(labels, pd.RangeIndex):
+        return []
+    levels = labels.levels if isinstance(labels, pd.MultiIndex) else [labels]
+    return [labels.get_level_values(at) for at, level in enumerate(levels) if _holds_dates(level)]
+
+
+def index_times(labels: pd.Index | None) -> pd.Index | None:
+    levels = date_levels(labels)
+    if len(levels) > 1:
+        raise ValueError(
+            f"The index has {len(levels)} levels of dates. Say which orders the rows, with "
+            "times=X.index.get_level_values(...)."
+        )
+    return levels[0] if levels else None
+
+
+def _holds_dates(level: pd.Index) -> bool:
+    if isinstance(level, pd.CategoricalIndex):
+        level = level.categories
+    if level.inferred_type == "string":
+        ends = level[[0, -1]] if len(level) else [None]
+        return all(isinstance(end, str) and _DATE_TEXT.fullmatch(end.strip()) for end in ends)
+    return level.dtype.kind == "M" or level.inferred_type in _DATE_KINDS
+
+
+def _parse_iso(times: pd.Index) -> pd.Index:
+    quarters = {"Q1": "-01", "Q2": "-04", "Q3": "-07", "Q4": "-10"}
+    text = times.str.strip().str.replace(r"Q[1-4]$", lambda found: quarters[found[0]], regex=True)
+    parsed = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    if parsed.hasnans:
+        raise ValueError(
+            f"The rows' times are text, such as {listed(times[parsed.isna()][:1])}, whose order "
+            "is ambiguous. Convert them with pd.to_datetime(..., format=...)."
+        )
+    return parsed

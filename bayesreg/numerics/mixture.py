@@ -1,0 +1,134 @@
+"""Mixtures of Student-t or normal densities, one mixture to a row."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from bayesreg.numerics.problem import Array
+
+_TABLE_CELLS, _TABLE_REACH = 2048, 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """``loc`` and ``scale`` are rows x components; ``weights`` and ``scale`` broadcast to that.
+
+    ``dof`` is infinite for normal components.
+    """
+
+    loc: Array
+    scale: Array
+    weights: Array
+    dof: float
+
+    def log_components(self, value: Array) -> Array:
+        densities = _log_density((value[:, None] - self.loc) / self.scale, self.dof)
+        densities -= np.log(self.scale)
+        return densities
+
+    def logpdf(self, value: Array) -> Array:
+        terms = self.log_components(value)
+        peak = terms.max(axis=1)
+        terms -= peak[:, None]
+        return peak + np.log(self.average(np.exp(terms, out=terms)))
+
+    def cdf(self, value: Array) -> Array:
+        return self.average(_cdf((value[:, None] - self.loc) / self.scale, self.dof))
+
+    def mean(self) -> Array:
+        return self.average(self.loc)
+
+    def sd(self) -> Array:
+        inflation = 1 / (1 - 2 / self.dof)
+        spread = self.loc - self.mean()[:, None]
+        return np.sqrt(self.average(spread**2 + inflation * self.scale**2))
+
+    def draw_components(self, rng: np.random.Generator) -> Array:
+        shape = self.loc.shape
+        noise = (
+            rng.standard_normal(shape) if self.dof == np.inf else rng.standard_t(self.dof, shape)
+        )
+        return self.loc + self.scale * noise
+
+    def average(self, terms: Array) -> Array:
+        return terms @ self.weights if self.weights.ndim == 1 else np.vecdot(terms, self.weights)
+
+    def interval(self, prob: float) -> Array:
+        """Rows x 2: the equal-tailed interval. The weights must be the same for every row."""
+        tail = (1 - prob) / 2
+        if not self.scale.any():  # plain draws
+            return np.quantile(self.loc, [tail, 1 - tail], axis=1).T
+        mirrored = Mixture(-self.loc, self.scale, self.weights, self.dof)
+        return np.column_stack([self._lower_quantile(tail), -mirrored._lower_quantile(tail)])
+
+    def _lower_quantile(self, tail: float) -> Array:
+        """Newton's method on the probit of the distribution function, within a bracket."""
+        standard, goal = special.stdtrit(self.dof, tail), special.ndtri(tail)
+        loc, scale, mean = self.loc, np.broadcast_to(self.scale, self.loc.shape), self.mean()
+        own = loc + standard * scale
+        low, high = own.min(axis=1), own.max(axis=1)
+        spread = np.sqrt(self.average((loc - mean[:, None]) ** 2 + scale**2))
+        quantile = np.clip(mean + standard * spread, low, high)
+        active, precision = np.arange(len(loc)), 1 / scale
+        for _ in range(200):
+            guess = quantile[active]
+            z = (guess[:, None] - loc) * precision
+            below = self.average(_cdf(z, self.dof))
+            density = self.average(np.exp(_log_density(z, self.dof)) * precision)
+            low, high = np.where(below < tail, guess, low), np.where(below < tail, high, guess)
+            with np.errstate(all="ignore"):
+                probit = special.ndtri(below)
+                better = guess + (goal - probit) * np.exp(_log_density(probit, np.inf)) / density
+            trusted = (low <= better) & (better <= high)
+            quantile[active] = np.where(trusted, better, (low + high) / 2)
+            done = trusted & (np.abs(goal - probit) < 1e-4)
+            done |= high - low <= 1e-12 * spread[active] + 1e-15 * np.abs(guess)
+            if done.all():
+                break
+            if done.any():
+                active, loc, precision, low, high = (
+                    values[~done] for values in (active, loc, precision, low, high)
+                )
+        return quantile
+
+
+def _log_density(z: Array, dof: float) -> Array:
+    terms = z * z
+    if dof == np.inf:
+        return -0.5 * terms - 0.5 * np.log(2 * np.pi)
+    terms /= dof
+    np.log1p(terms, out=terms)
+    terms *= -(dof + 1) / 2
+    terms += np.log(special.poch(dof / 2, 0.5) / np.sqrt(dof * np.pi))
+    return terms
+
+
+def _cdf(z: Array, dof: float) -> Array:
+    if dof == np.inf:
+        return special.ndtr(z)
+    if z.size < _TABLE_CELLS:
+        return special.stdtr(dof, z)
+    # SciPy's routine takes ten times as long as a table that agrees with it to 1e-10.
+    position = np.sqrt(np.log1p(z * z / dof) * (dof * (_TABLE_CELLS / _TABLE_REACH) ** 2))
+    np.minimum(position, _TABLE_CELLS - 1e-9, out=position)
+    cell = position.astype(np.intp)
+    position -= cell
+    cubic, *lower_powers = _tail_table(dof)
+    tail = cubic.take(cell)
+    for coefficient in lower_powers:
+        tail *= position
+        tail += coefficient.take(cell)
+    return np.where(z < 0, tail, 1 - tail)
+
+
+@lru_cache(maxsize=8)
+def _tail_table(dof: float) -> tuple[Array, ...]:
+    """Cubic Hermite pieces of Student's tail in ``sqrt(dof * log(1 + z^2 / dof))``."""
+    reach = np.linspace(0, _TABLE_REACH, _TABLE_CELLS + 1)
+    z = np.sqrt(dof * np.expm1(reach**2 / dof))
+    stretch = np.concatenate([[1.0], reach[1:] * (1 + z[1:] ** 2 / dof) / z[1:]])
+    tail, slope = special.stdtr(dof, -z), -np.exp(_log_density(z, dof)) * stretch * reach[1]
+    rise, start, end = np.diff(tail), slope[:-1], slope[1:]
+    return start + end - 2 * rise, 3 * rise - 2 * start - end, start, tail[:-1]

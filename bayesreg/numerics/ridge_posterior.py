@@ -1,0 +1,189 @@
+"""The posterior under a normal prior: a mixture over the one scalar ``log_ratio = log(lam)``.
+
+Given lam, the coefficients are normal, or Student-t where sigma is integrated out, and independent
+along the singular directions (Greengard, Gelman and Vehtari, arXiv:2011.04829).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize, special
+
+from bayesreg.numerics.design import Design, Located, Rotated
+from bayesreg.numerics.memory import blocks
+from bayesreg.numerics.mixture import Mixture
+from bayesreg.numerics.posterior import Posterior
+from bayesreg.numerics.problem import Array, State
+from bayesreg.numerics.quadrature import Rule, integrate
+from bayesreg.numerics.scales import Scales, log_marginal, sigma_is_free, tied_variance
+from bayesreg.numerics.summary import row_squares
+
+_TOLERATED_ERROR = 1e-8
+
+
+class RidgePosterior(Posterior):
+    """The exact posterior for one target, by quadrature."""
+
+    def __init__(self, design: Design, scales: Scales, target: int) -> None:
+        super().__init__(design, scales, target)
+        self._integrate(design.quick_rotation)
+        errors = self.spectrum.rounding_error(np.exp(self.rule.nodes))
+        if np.sum(self.rule.weights * errors) > _TOLERATED_ERROR:
+            self._integrate(design.exact_rotation)
+        self.components = len(self.rule.nodes)
+        variances, self._noise = self._given(self.rule.nodes)
+        self.theta = self.spectrum.expand(self.rule.weights @ variances * self._pull)
+        self.coef, self.level = design.coefficients(self.theta, target), 0.0
+        self.sigma = float(self.rule.weights @ np.sqrt(self._noise))
+        if sigma_is_free(scales):
+            self.sigma *= math.sqrt(self.dof / 2) / special.poch((self.dof - 1) / 2, 0.5)
+
+    @property
+    def dof(self) -> float:
+        """The degrees of freedom of everything given lam: infinite where lam fixes sigma."""
+        return self.design.dof if sigma_is_free(self.scales) else np.inf
+
+    def _integrate(self, rotated: Rotated) -> None:
+        self.rotated, self.spectrum = rotated, rotated.spectrum
+        components = rotated.components[:, self.target]
+        self._pull, self._energy = self.spectrum.values * components, components**2
+        self._outside = float(rotated.outside[self.target])
+        if math.isnan(self.scales.log_ratio):
+            marks = [self.scales.even_log_ratio]
+            if self.spectrum.rank:
+                marks += [math.log(self.spectrum.squares[end]) for end in (0, -1)]
+            self.rule = integrate(self.log_density, min(marks), max(marks))
+        else:
+            self.rule = Rule(np.array([self.scales.log_ratio]), np.ones(1))
+
+    def log_density(self, log_ratio: Array) -> Array:
+        """The log posterior of ``log(lam)``, up to a constant."""
+        growth = np.exp(-log_ratio)[:, None] * self.spectrum.squares
+        growth += 1
+        misfit = (1 / growth) @ self._energy
+        if math.isnan(self.scales.sigma):  # otherwise a constant, which would only cost digits
+            misfit += self._outside
+        log_det = np.log(growth, out=growth).sum(axis=1)
+        with np.errstate(over="ignore", divide="ignore"):
+            return log_marginal(self.scales, log_ratio, log_det, misfit, self.design.dof)
+
+    def _given(self, log_ratio: Array) -> tuple[Array, Array]:
+        """For each lam, the directions' variances in units of sigma^2, and the scale of sigma^2."""
+        lam = np.exp(log_ratio)
+        variances = 1 / (self.spectrum.squares + lam[:, None])
+        if sigma_is_free(self.scales):
+            return variances, (self._outside + lam * (variances @ self._energy)) / self.dof
+        return variances, tied_variance(self.scales, log_ratio)
+
+    def _mixture(self, coordinates: Array, in_null_space: Array, flat: Array | float) -> Mixture:
+        """Linear functions of theta, plus independent noise of variance ``flat * sigma^2``."""
+        variances = self._given(self.rule.nodes)[0].T
+        spread = coordinates**2 @ variances
+        spread += np.reshape(flat, (-1, 1))
+        if self.spectrum.has_null_space:
+            spread += np.outer(in_null_space, np.exp(-self.rule.nodes))
+        spread *= self._noise
+        loc = coordinates @ (variances * self._pull[:, None])
+        return Mixture(loc, np.sqrt(spread, out=spread), self.rule.weights, self.dof)
+
+    def _located(self, rows: Located, noise: Array | float) -> Mixture:
+        mixture = self._mixture(*self.spectrum.split(rows.reduced), row_squares(rows.flat) + noise)
+        mixture.loc[:] += rows.base[:, self.target, None]
+        return mixture
+
+    def predictive(self, X: Array, weights: Array) -> Mixture:
+        return self._located(self.design.locate(X), 1 / weights)
+
+    def _describe_slopes(self, prob: float | None) -> Array:
+        """Features x 1, the sd; or features x 3, as in ``coef_bounds``."""
+
+        def describe(mixture: Mixture, divisor: Array) -> Array:
+            if prob is None:
+                return (mixture.sd() / divisor)[:, None]
+            positive = 1 - mixture.cdf(np.zeros(len(divisor)))
+            return np.column_stack([mixture.interval(prob) / divisor[:, None], positive])
+
+        _, penalised, divisor, unpenalised = self.design.scaling
+        table = np.zeros((self.design.width, 1 if prob is None else 3))
+        for piece in blocks(len(penalised), len(self.rule.nodes)) if len(penalised) else []:
+            mixture = self._mixture(*self.spectrum.split_axes(piece), 0.0)
+            table[penalised[piece]] = describe(mixture, divisor[piece])
+        if len(unpenalised):
+            mixture = self._located(self.design.locate_unpenalised(), 0.0)
+            table[unpenalised] = describe(mixture, np.ones(len(unpenalised)))
+        return table
+
+    @cached_property
+    def coef_sd(self) -> Array:
+        sd = self._describe_slopes(None)[:, 0]
+        learned = math.isnan(self.scales.scale) and math.isnan(self.scales.log_ratio)
+        if learned and self.spectrum.rank / 2 + self.scales.share_b <= 1:
+            # So few directions leave tau^2 without a mean, and the null space without a variance.
+            unseen = self.spectrum.split_axes(slice(0, None))[1] > 1e-12
+            sd[self.design.scaling.penalised[unseen]] = np.inf
+        return sd
+
+    def coef_bounds(self, prob: float) -> Array:
+        return self._describe_slopes(prob)
+
+    @cached_property
+    def fine_rule(self) -> Rule:
+        return self.rule.refined(self.log_density) if len(self.rule.nodes) > 1 else self.rule
+
+    def log_ratio_quantile(self, probabilities: Array) -> Array:
+        return self.fine_rule.quantile(probabilities)
+
+    def sigma_quantile(self, probabilities: Array) -> Array:
+        if not sigma_is_free(self.scales):
+            return np.sqrt(tied_variance(self.scales, self.log_ratio_quantile(probabilities)))
+        half_misfit = self._given(self.fine_rule.nodes)[1] * self.dof / 2
+
+        def excess(log_sigma: float, probability: float) -> float:
+            below = special.gammaincc(self.dof / 2, half_misfit * math.exp(-2 * log_sigma))
+            return below @ self.fine_rule.weights - probability
+
+        centre = math.log(self.sigma)
+        roots = [
+            optimize.brentq(excess, centre - 100, centre + 30, args=(probability,), xtol=1e-9)
+            for probability in probabilities
+        ]
+        return np.exp(roots)
+
+    def draw(self, rng: np.random.Generator, count: int) -> State:
+        """Independent draws, with lam continuous."""
+        log_ratio = self.fine_rule.quantile(rng.random(count))
+        variances, noise = self._given(log_ratio)
+        if sigma_is_free(self.scales):
+            noise = noise * self.dof / rng.chisquare(self.dof, count)
+        sigma = np.sqrt(noise)
+        scale = sigma * np.exp(-log_ratio / 2)
+        coordinates = rng.standard_normal(variances.shape) * np.sqrt(variances) * sigma[:, None]
+        coordinates += variances * self._pull
+        theta = np.zeros(1)
+        if self.spectrum.has_null_space:
+            theta = rng.standard_normal((count, len(self.theta))) * scale[:, None]
+            coordinates -= self.spectrum.project(theta)
+        theta = theta + self.spectrum.expand(coordinates)
+        return State(theta, np.broadcast_to(1.0, theta.shape), sigma, scale)
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentDraws:
+    """The ridge posterior as a Markov chain kernel that forgets its state."""
+
+    posterior: RidgePosterior
+    name = "independent"
+    tune = 0
+
+    @property
+    def seconds_per_draw(self) -> float:
+        height, width = self.posterior.design.matrix.shape
+        return 1e-6 + width * (2e-8 + 1e-10 * height)
+
+    def start(self, rng: np.random.Generator) -> State:
+        return State(*(field[0] for field in self.posterior.draw(rng, 1)))
+
+    def advance(self, state: State, rng: np.random.Generator, count: int) -> State:
+        return self.posterior.draw(rng, count)

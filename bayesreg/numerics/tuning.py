@@ -1,0 +1,117 @@
+"""Choosing a penalty by cross-validation."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bayesreg.numerics.design import Design
+from bayesreg.numerics.leave_one_out import Geometry, design_without, map_geometry, ridge_terms
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.ridge import solve_ridge
+from bayesreg.numerics.rows import Rows
+from bayesreg.numerics.summary import Summary, column_squares
+
+_GRID_SIZE, _LEAST_PER_DECADE = 100, 10
+_MOST_EXTENSIONS = 14
+
+
+class Solver(Protocol):
+    def __call__(self, design: Design, lams: Array, target: int) -> Array:
+        """``theta`` for each penalty."""
+
+
+class Curve(NamedTuple):
+    """Pooled held-out mean squared errors and their standard errors, penalties x targets.
+
+    The penalties fall.
+    """
+
+    lams: Array
+    mse: Array
+    se: Array
+
+    def best(self, rule: str = "min") -> np.ndarray:
+        """The position of each target's choice. The largest penalty wins a tie."""
+        lowest = self.mse.argmin(axis=0), np.arange(self.mse.shape[1])
+        allowed = self.mse[lowest] * (1 + 1e-12) + (self.se[lowest] if rule == "1se" else 0)
+        return np.argmax(self.mse <= allowed, axis=0)
+
+
+def log_grid(top: float, bottom: float) -> Array:
+    """A falling grid between two penalties."""
+    size = max(_GRID_SIZE, round(_LEAST_PER_DECADE * np.log10(top / bottom)))
+    return top * (bottom / top) ** (np.arange(size) / (size - 1))
+
+
+def search(evaluate: Callable[[Array], Curve], grid: Array) -> Curve:
+    """The curve on the null model and ``grid``, extended while the error still falls at its end."""
+    curve = evaluate(np.concatenate([[np.inf], grid]))
+    if len(grid) < 2:
+        return curve
+    decade = (grid[1] / grid[0]) ** np.arange(1, 1 + round(1 / np.log10(grid[0] / grid[1])))
+    for _ in range(_MOST_EXTENSIONS):
+        at_the_end = curve.best() >= len(curve.lams) - 2
+        falling = curve.mse[-1] < (1 - 1e-5) * curve.mse[-1 - len(decade)]
+        if not np.any(at_the_end & falling):
+            break
+        further = evaluate(curve.lams[-1] * decade)
+        curve = Curve(*(np.concatenate(pair) for pair in zip(curve, further, strict=True)))
+    return curve
+
+
+def path_coefficients(solve: Solver, design: Design, lams: Array, target: int) -> Array:
+    """Penalties x features, in the user's units."""
+    return design.coefficients(solve(design, lams, target), target)
+
+
+def path_losses(solve: Solver, design: Design, lams: Array, test: Summary) -> Array:
+    """Penalties x targets: the weighted sum of squared errors on the rows that ``test`` sums up."""
+    seen, unseen = design.totals, test.totals
+    x_gap = seen.x_centre.deviations(unseen.x_centre.origin) + unseen.x_centre.shift
+    y_gap = seen.y_centre.deviations(unseen.y_centre.origin) + unseen.y_centre.shift
+    losses = np.empty((len(lams), len(y_gap)))
+    for target, gap in enumerate(y_gap):
+        slopes = path_coefficients(solve, design, lams, target)
+        within = column_squares(test.response[:, target, None] - test.root @ slopes.T)
+        losses[:, target] = within + unseen.weight * (gap - slopes @ x_gap) ** 2
+    return losses + test.outside
+
+
+def fold_curve(solve: Solver, folds: Iterable[tuple[Design, Summary]], lams: Array) -> Curve:
+    """The curve over pairs of a training design and a test summary."""
+    scored = [(path_losses(solve, train, lams, test), test.totals.weight) for train, test in folds]
+    losses, weights = (np.array(column) for column in zip(*scored, strict=True))
+    squares = np.tensordot(1 / weights, losses**2, axes=1)
+    return _pool(lams, losses.sum(axis=0), squares, weights.sum(), len(weights))
+
+
+def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
+    """Ridge's curve in closed form, at one scaling of the columns."""
+    rotated, targets = design.rotated(lams.min()), range(rows.y.shape[1])
+
+    def block_sums(block: Geometry) -> tuple[Array, np.ndarray]:
+        sums = np.empty((2, len(lams), len(targets)))
+        for target in targets:
+            complement, errors, _ = ridge_terms(block, rotated, lams, target)
+            unsafe = complement[:, lams.argmin()] < block.floor
+            losses = np.square(np.divide(errors, complement, out=errors), out=errors)
+            losses[unsafe] = 0
+            sums[0, :, target] = losses.sum(axis=0)
+            sums[1, :, target] = (1 / block.precisions) @ np.square(losses, out=losses)
+        return sums, unsafe
+
+    parts, unsafe = zip(*map_geometry(design, rotated, rows, block_sums), strict=True)
+    sums = np.sum(parts, axis=0)
+    for row in np.flatnonzero(np.concatenate(unsafe)):
+        test = rows[row : row + 1].summarise(design.totals.centred)
+        losses = path_losses(solve_ridge, design_without(design, rows, row), lams, test)
+        sums += losses, losses**2 / test.totals.weight
+    return _pool(lams, sums[0], sums[1], design.totals.weight, len(rows))
+
+
+def _pool(lams: Array, losses: Array, squares: Array, weight: float, folds: int) -> Curve:
+    """The standard error is from the spread of the folds' mean errors, weighted by their sizes."""
+    mse = losses / weight
+    spread = np.maximum(squares / weight - mse**2, 0)
+    return Curve(lams, mse, np.sqrt(spread / (folds - 1)) if folds > 1 else spread * np.nan)
