@@ -233,6 +233,18 @@ def test_columns_of_very_different_scales():
         assert_optimal(X, y, lams, solve_path(X, y, lams))
 
 
+@pytest.mark.parametrize("shape", [(28, 700), (8, 30)])
+def test_a_response_exactly_in_the_span_of_a_few_columns(shape):
+    # Further columns then enter with coefficients far below rounding error.
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        X = rng.standard_normal(shape)
+        y = X[:, :3].sum(axis=1)
+        X *= rng.choice([1e-9, 1, 1e9], shape[1])
+        lams = penalties(X, y, 1e-20, count=8)
+        assert_optimal(X, y, lams, solve_path(X, y, lams))
+
+
 def test_more_tied_columns_than_a_working_set_holds():
     coefs = solve_path(np.tile(H, 5000), H_RESPONSE, [8, 1.6])
     assert_allclose(coefs[:, :3], [[2.5, -1.5, 0], [2.9, -1.9, 0.15]], rtol=1e-12)

@@ -84,11 +84,17 @@ def _restart_closed_form(
         return
     for i in range(len(residual)):
         residual[i] = problem.response[i]
-    length = np.sqrt(dot(residual, residual))
-    if orthogonalise(active.basis, residual, components) <= IN_SPAN * length:
-        # The fit is saturated: what is left is noise, which would swamp a tiny penalty's share.
+    noise = IN_SPAN * np.sqrt(dot(residual, residual))
+    remainder = orthogonalise(active.basis, residual, components)
+    if remainder <= noise:
+        # The fit is saturated. What the last columns explain, and what is left, may be only noise,
+        # which would swamp the effect of a tiny penalty.
         for i in range(len(residual)):
             residual[i] = 0.0
+        for i in range(size - 1, -1, -1):
+            remainder = np.sqrt(remainder * remainder + components[i] * components[i])
+            if remainder <= noise:
+                components[i] = 0.0
     for i in range(size):
         subtract_multiple(residual, rotated[i], active.basis[i])
         active.pull[i] = -rotated[i]
@@ -181,7 +187,7 @@ def _admit(
 
 
 @subroutine
-def _has_weak_pivot(active: ActiveSet, norms: Array, start: int) -> bool:
+def _has_weak_pivot(active: ActiveSet, norms: Array, start: int | np.intp) -> bool:
     """Say whether a column from position ``start`` on is nearly in the span of the earlier ones."""
     for i in range(start, active.size[0]):
         if active.factor[i, i] < WEAK_PIVOT * norms[active.slots[i]]:

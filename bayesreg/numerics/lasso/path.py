@@ -13,9 +13,11 @@ from bayesreg.numerics.problem import Array
 _BLOCK_RATIO = 0.6
 _LARGEST_BLOCK_ENTRIES = 2**22
 # Warm starts for a distant penalty. Jumping straight there admits many columns that leave again.
-_WAYPOINTS = 0.5 ** np.arange(1, 21)
+_WAYPOINTS = 0.25 ** np.arange(1, 11)
 _SPARE_COLUMNS = 64
 _MOST_ATTEMPTS = 500
+# The first leaves the fast arithmetic. Others shed the rounding errors of a long run of updates.
+_MOST_RESTARTS = 3
 # There may be more tied columns than a working set can hold.
 _ATTEMPTS_FOR_TIES = 5
 # Up to here, the whole Gram matrix costs no more than a few passes over the matrix.
@@ -70,7 +72,7 @@ def _with_waypoints(asked: Array, top: float) -> Array:
     waypoints = top * _WAYPOINTS
     waypoints = waypoints[waypoints > asked[0]]
     next_below = asked[np.searchsorted(asked, waypoints) - 1]
-    waypoints = waypoints[next_below < _BLOCK_RATIO * waypoints]
+    waypoints = waypoints[next_below < 0.5 * waypoints]
     return -np.sort(-np.concatenate([asked, waypoints]))
 
 
@@ -117,7 +119,7 @@ class _Walk:
 
     def _solve_block(self, pending: Indices) -> None:
         """Solve and repair until the solution at each of these places is certified."""
-        working = self.working
+        working, restarts = self.working, 0
         for attempt in range(_MOST_ATTEMPTS):
             bounds = self.bounds[pending]
             coefs, residuals = working.solve(bounds)
@@ -130,8 +132,9 @@ class _Walk:
             pending = np.delete(pending, passed)
             if len(coefs) == len(bounds) and verdict.sound.all():
                 self._include_wanted(verdict, bounds)
-            elif not working.careful:
-                working.become_careful(self.coef)
+            elif restarts < _MOST_RESTARTS:
+                restarts += 1
+                working.restart_carefully(self.coef)
             else:
                 break
         raise UncertifiedSolutionError(
@@ -158,7 +161,7 @@ class _Walk:
         working, last = self.working, np.flatnonzero(~verdict.whole)[-1]
         closeness = working.closeness(verdict.gradients[last], bounds[last])
         closeness[working.members] = -np.inf
-        n_wanted = np.count_nonzero(verdict.wanted)
+        n_wanted = int(np.count_nonzero(verdict.wanted))
         if n_wanted <= self._quota():
             closeness[verdict.wanted] = np.inf
         else:

@@ -13,7 +13,11 @@ from bayesreg.numerics.problem import Array
 
 # Reordering sums lets them vectorise. Nothing allocates, so reference counts are switched off: they
 # would cost more than the short loops do, and much of the compilation.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+}
 subroutine = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
 
 

@@ -102,8 +102,8 @@ class WorkingSet:
             self._gram[old:new, :old] = cross = _inner_products(added, self._columns[:old])
             self._gram[:old, old:new] = cross.T
 
-    def become_careful(self, start: Array) -> None:
-        """Switch to careful arithmetic for good, from a solution with independent columns."""
+    def restart_carefully(self, start: Array) -> None:
+        """Factorise afresh at an earlier solution, and use careful arithmetic from now on."""
         self.careful = True
         self._gram = np.empty((0, 0))
         if self.complete:
@@ -112,7 +112,7 @@ class WorkingSet:
             self.active.size[0] = 0
             self.include(np.setdiff1d(np.flatnonzero(start), self.members))
         values = start[self.members]
-        slots = np.flatnonzero(values)
+        slots = np.flatnonzero(values)[: len(self.matrix)]
         size = len(slots)
         basis, factor = np.linalg.qr(self._columns[slots].T)
         self.active = active = allocate_active_set(size, len(self.matrix))
