@@ -20,6 +20,8 @@ _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
 _LONGEST_DRAW_SECONDS = 0.01  # thinning stops here, and leaves the verdict to the diagnostics
+_ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
+_LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
 
 
 def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) -> Kernel:
@@ -47,9 +49,9 @@ def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) 
 
 
 def _thinned(kernel: Kernel) -> Kernel:
-    affordable = int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw)
-    if affordable <= 1:
+    if kernel.seconds_per_draw > _LONGEST_TRIED_CYCLE_SECONDS:
         return kernel
+    affordable = max(_ALWAYS_AFFORDABLE, int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw))
     return replace(kernel, thin=min(_thinning_needed(kernel, affordable), affordable))
 
 
@@ -68,6 +70,7 @@ def _may_interpolate(kernel: Kernel) -> bool:
         scale=scales.scale * math.sqrt(kernel.prior.unit_variance),
         even_log_ratio=scales.even_log_ratio - math.log(kernel.prior.unit_variance),
     )
+    # Safe if a ratio 20 times smaller is 3,000 times less probable.
     return not log_posterior_drop(problem, as_ridge, log_ratio, -3.0) > 8.0
 
 

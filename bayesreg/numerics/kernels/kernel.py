@@ -1,6 +1,11 @@
-"""The three kernels. They differ in how theta is updated given the local variances."""
+"""The three kernels. They differ in how theta is updated given the local variances.
+
+A recorded draw is ``thin`` cycles. A cycle is one round (see ``rounds``), except in the collapsed
+kernel. A round holds one or more sweeps over the coefficients.
+"""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -14,11 +19,11 @@ from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior
 
-_VECTOR = 8
+_VECTOR = 8  # doubles in a SIMD register
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class Kernel(ABC):
     """A Markov chain on the posterior. It holds no state, so all chains can share one."""
 
     problem: Problem
@@ -51,8 +56,7 @@ class Kernel:
             )
         spread = 3.0 / np.sqrt(self._squared_norms / sigma**2 + 1.0 / scale**2)
         theta = self.pilot.theta + spread * rng.standard_normal(spread.size)
-        local = np.ones(theta.size)
-        return State(theta, local, float(sigma), float(scale))
+        return State(theta, np.ones(theta.size), float(sigma), float(scale))
 
     def advance(self, state: State, rng: Generator, count: int) -> State:
         """The next ``count`` recorded draws, stacked along a leading axis."""
@@ -60,11 +64,13 @@ class Kernel:
         self._record(state, rng, record)
         return _unpack(record)
 
+    @abstractmethod
     def _record(self, state: State, rng: Generator, record: Array) -> None:
-        raise NotImplementedError
+        """Fill each row of ``record`` with the next draw."""
 
+    @abstractmethod
     def _seconds_per_cycle(self) -> float:
-        raise NotImplementedError
+        """Fitted to timings on one core."""
 
     @cached_property
     def _sampled(self) -> Problem:
