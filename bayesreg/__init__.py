@@ -1,5 +1,11 @@
 """Bayesian regularised regression: exact MAP solvers, full posteriors and honest validation."""
 
+from importlib import import_module
+from types import ModuleType
+
+from bayesreg.analysis.bias_variance import bias_variance
+from bayesreg.analysis.shrinkage import shrinkage
+from bayesreg.analysis.stability import stability
 from bayesreg.estimators.bayesian_horseshoe import BayesianHorseshoe
 from bayesreg.estimators.bayesian_lasso import BayesianLasso
 from bayesreg.estimators.bayesian_ridge import BayesianRidge
@@ -13,21 +19,44 @@ from bayesreg.estimators.penalties import (
     soft_threshold,
 )
 from bayesreg.estimators.ridge import Ridge, ridge_path
+from bayesreg.estimators.storage import load
+from bayesreg.evaluation import Evaluation, compare, nested_cv, walk_forward
 from bayesreg.inputs.folds import WalkForward
 
 __all__ = [
     "BayesianHorseshoe",
     "BayesianLasso",
     "BayesianRidge",
+    "Evaluation",
     "Lasso",
     "Ridge",
     "WalkForward",
+    "bias_variance",
+    "compare",
     "compare_map",
     "lam_from_glmnet",
     "lam_from_sklearn",
     "lam_to_glmnet",
     "lam_to_sklearn",
     "lasso_path",
+    "load",
+    "nested_cv",
     "ridge_path",
+    "shrinkage",
     "soft_threshold",
+    "stability",
+    "walk_forward",
 ]
+
+# These load matplotlib and PyMC, so they are imported on first use.
+_LAZY_MODULES = "plots", "steps"
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LAZY_MODULES:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY_MODULES})

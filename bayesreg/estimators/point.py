@@ -1,8 +1,9 @@
 """What ridge and lasso point estimates share: a given or tuned penalty, and paths."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import batched
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,12 +17,11 @@ from bayesreg.numerics.design import Design, Options, columns_note
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.summary import Summary
-from bayesreg.numerics.tuning import Curve, fold_curve, path_coefficients, search
+from bayesreg.numerics.tuning import Curve, extend, fold_curve, path_coefficients, with_null_model
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_DEFAULT_FOLDS = 5
 _MOST_CACHED_CELLS = 3e7
 
 
@@ -74,13 +74,18 @@ class PointModel(LinearModel):
         self._fit(self._read(X, y, sample_weight, times=times, groups=groups))
         return self
 
-    def _fit(self, data: Data) -> None:
+    def _fit(self, data: Data, folds: list[Fold] | None = None) -> None:
+        """Any tuning is on ``folds``, if they are given, and not by ``cv``."""
         options, lams = self._options(data.schema), self._given_lams(data)
         rule = one_of("rule", self.rule, "min", "1se")
         summary = data.rows.summarise(options.fit_intercept)
         design, curve = options.design(summary), None
         if lams is None:
-            curve = self._tune(self._validator(data, options, design), design)
+            if folds is None:
+                evaluate = self._validator(data, options, design)
+            else:
+                evaluate = self._fold_validator(data, options, folds)
+            curve = self._widened(evaluate, evaluate(self._candidates(design)))
             if rule == "1se" and np.isnan(curve.se).any():
                 raise ValueError(
                     "rule='1se' needs a standard error, so cv needs at least 2 splits."
@@ -129,35 +134,38 @@ class PointModel(LinearModel):
         elif self._is_tuned():
             return None
         if not _is_by_target(lam):
-            return non_negative("lam", lam).repeat(data.rows.y.shape[1])
+            return non_negative("lam", lam).repeat(data.n_targets)
         if data.targets is None or set(lam.keys()) != set(data.targets):
             raise ValueError("lam is given by target, but its labels are not the columns of y.")
         return non_negative("lam", [lam[target] for target in data.targets])
 
-    def _tune(self, evaluate: Callable[[Array], Curve], design: Design) -> Curve:
+    def _candidates(self, design: Design) -> Array:
+        """The falling penalties that tuning starts with."""
         if self.lam is None:
-            return search(evaluate, self._grid(design))
-        return evaluate(np.unique(non_negative("lam", self.lam))[::-1])
+            return with_null_model(self._grid(design))
+        return np.unique(non_negative("lam", self.lam))[::-1]
+
+    def _widened(self, evaluate: Callable[[Array], Curve], curve: Curve) -> Curve:
+        """Only a grid that was made from the data is extended."""
+        return extend(evaluate, curve) if self.lam is None else curve
 
     def _validator(self, data: Data, options: Options, design: Design) -> Callable[[Array], Curve]:
         """A function from penalties to their cross-validated errors."""
-        cv = self.cv
-        if cv is None:
-            groups = _DEFAULT_FOLDS if data.groups is None else len(np.unique(data.groups))
-            cv = max(min(_DEFAULT_FOLDS, groups), 2)
-        return self._fold_validator(data, options, make_folds(cv, data))
+        return self._fold_validator(data, options, make_folds(self.cv, data))
 
     def _fold_validator(
         self, data: Data, options: Options, folds: list[Fold]
     ) -> Callable[[Array], Curve]:
-        def prepare(fold: Fold) -> tuple[Design, Summary]:
-            train, test = (data.rows[rows].summarise(options.fit_intercept) for rows in fold)
-            return options.design(train), test
+        def prepared() -> Iterator[tuple[Design, Summary]]:
+            sides = (rows for fold in folds for rows in fold)
+            summaries = data.rows.summarise_each(sides, options.fit_intercept)
+            return ((options.design(train), test) for train, test in batched(summaries, 2))
 
-        width = data.rows.X.shape[1]
+        width = len(data.schema.features)
         if len(folds) * min(len(data), width) * width > _MOST_CACHED_CELLS:
-            return lambda lams: fold_curve(self._solve, map(prepare, folds), lams)
-        return partial(fold_curve, self._solve, [prepare(fold) for fold in folds])
+            return lambda lams: fold_curve(self._solve, prepared(), lams)
+        cached = cache(lambda: list(prepared()))
+        return lambda lams: fold_curve(self._solve, cached(), lams)
 
     @property
     def cv_curve_(self) -> "xr.Dataset":
@@ -188,7 +196,7 @@ class PointModel(LinearModel):
         options = self._options(data.schema)
         design = options.design(data.rows.summarise(options.fit_intercept))
         lams = self._grid(design) if lams is None else non_negative("lams", lams)
-        targets, totals = range(data.rows.y.shape[1]), design.totals
+        targets, totals = range(data.n_targets), design.totals
         require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
         coef = np.stack([self._path(design, lams, target) for target in targets], axis=1)
         intercept = totals.y_centre.mean - coef @ totals.x_centre.mean

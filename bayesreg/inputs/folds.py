@@ -1,12 +1,19 @@
 """Splits of the rows into training and test sets."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold, PredefinedSplit
+from sklearn.model_selection import (
+    BaseCrossValidator,
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    TimeSeriesSplit,
+)
 
 from bayesreg.inputs.containers import unpack
 from bayesreg.inputs.data import Data, read_data
@@ -17,6 +24,7 @@ type Selection = slice | np.ndarray
 type Fold = tuple[Selection, Selection]
 
 _SEED = 0
+_DEFAULT_FOLDS = 5
 
 
 class WalkForward(BaseCrossValidator):
@@ -63,6 +71,11 @@ class WalkForward(BaseCrossValidator):
             raise ValueError("The number of splits depends on the rows. Pass X.")
         return len(self._test_starts(len(self._timeline(self.times if X is None else X))))
 
+    def without_times(self, gap: int = 0) -> "WalkForward":
+        """The same splitter for rows that carry their own times, with a gap of at least ``gap``."""
+        gap = max(whole("gap", self.gap, 0), gap)
+        return WalkForward(self.min_train, window=self.window, gap=gap, step=self.step)
+
     def folds(self, timeline: Timeline) -> Iterator[Fold]:
         for start in self._test_starts(len(timeline)):
             stop = start - self.gap
@@ -83,9 +96,24 @@ class WalkForward(BaseCrossValidator):
 
     def _timeline(self, X: Any) -> Timeline:
         table = unpack(X, "X")
-        blank = np.zeros((len(table.values), 1))
-        labelled = blank if table.rows is None else pd.DataFrame(blank, table.rows)
-        return timeline_or_order(read_data(labelled, blank, times=self.times))
+        return timeline_or_order(read_labels(len(table.values), table.rows, times=self.times))
+
+
+@dataclass(frozen=True, eq=False)
+class FixedFolds:
+    """Splits of ``count`` rows, for a model inside a pipeline, which sees no times or groups."""
+
+    folds: list[Fold]
+    count: int
+
+
+def read_labels(
+    count: int, labels: pd.Index | None, y: Any = None, weights: Any = None, **vectors: Any
+) -> Data:
+    """Read and align everything but the values of X, for which a column of zeros stands in."""
+    blank = np.zeros((count, 1))
+    X = blank if labels is None else pd.DataFrame(blank, labels)
+    return read_data(X, blank if y is None else y, weights, **vectors)
 
 
 def timeline_or_order(data: Data) -> Timeline:
@@ -96,25 +124,53 @@ def make_folds(cv: Any, data: Data, name: str = "cv", gap: int = 0) -> list[Fold
     """Folds from a number, a splitter or an iterable of splits, which is read once.
 
     A number gives forward-only folds on dated rows, and otherwise shuffled ones from a fixed seed.
-    Either way no group is on both sides.
+    Either way no group is on both sides. None gives five, or as many as the times or groups allow.
+    With a ``gap``, no fold trains on a time within that many of one that it tests on.
     """
-    if isinstance(cv, Integral):
-        count = whole(name, cv, 2)
+    data = data.outline
+    if cv is None or isinstance(cv, Integral):
+        count = _default_count(data, gap) if cv is None else whole(name, cv, 2)
         if data.timeline is None:
             return _shuffled(count, data, name)
-        folds = _forward(count, data.timeline, name, gap)
-        return folds if data.groups is None else [_apart(data.groups, *fold) for fold in folds]
-    if isinstance(cv, WalkForward) and (cv.times is None or data.is_dated):
-        return list(cv.folds(timeline_or_order(data)))
-    if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
-        raise ValueError(f"{name} must be a number of folds, a splitter or splits, not {cv!r}.")
-    if not hasattr(cv, "split"):
-        return _of_kept_rows(cv, data, name)
-    if isinstance(cv, PredefinedSplit | WalkForward):  # these hold something for each given row
-        return _of_kept_rows(cv.split(np.zeros((data.given, 1))), data, name)
-    X = data.rows.X if data.labels is None else pd.DataFrame(data.rows.X, data.index, copy=False)
-    y = data.rows.y[:, 0] if data.targets is None else data.rows.y
-    return _checked(list(cv.split(X, y, data.groups)), name)
+        return _groups_apart(_forward(count, data.timeline, name, gap), data, name)
+    if isinstance(cv, WalkForward):
+        folds = _groups_apart(list(cv.folds(_timeline_for(cv, data, name))), data, name)
+        return folds if gap <= cv.gap else purge(folds, timeline_or_order(data), gap, name)
+    folds = _as_given(cv, data, name)
+    if isinstance(cv, TimeSeriesSplit) and data.timeline and not is_forward(folds, data.timeline):
+        raise ValueError(
+            f"{name} is a TimeSeriesSplit, which goes by position, but the rows are not in time "
+            "order or share dates. Use a number of folds, or bayesreg.WalkForward."
+        )
+    return purge(folds, timeline_or_order(data), gap, name) if gap else folds
+
+
+def is_forward(folds: list[Fold], timeline: Timeline) -> bool:
+    return all(timeline.ranks[train].max() < timeline.ranks[test].min() for train, test in folds)
+
+
+def purge(folds: list[Fold], timeline: Timeline, gap: int, name: str) -> list[Fold]:
+    """Drop the training rows that are within ``gap`` times of a test row, on either side."""
+    ranks, purged = timeline.ranks, []
+    for train, test in folds:
+        tested = np.unique(ranks[test])
+        is_clear = tested.searchsorted(ranks[train] - gap) == tested.searchsorted(
+            ranks[train] + gap, side="right"
+        )
+        if not is_clear.any():
+            raise ValueError(
+                f"gap={gap} leaves a split of {name} nothing to train on. Use a smaller gap, or "
+                "a number of folds, which go forward in time."
+            )
+        purged.append((np.arange(len(ranks))[train][is_clear], test))
+    return list(purged)
+
+
+def _default_count(data: Data, gap: int) -> int:
+    if data.timeline is not None:
+        return max(min(_DEFAULT_FOLDS, len(data.timeline) - gap - 1), 1)
+    groups = _DEFAULT_FOLDS if data.groups is None else len(np.unique(data.groups))
+    return max(min(_DEFAULT_FOLDS, groups), 2)
 
 
 def _shuffled(count: int, data: Data, name: str) -> list[Fold]:
@@ -129,25 +185,62 @@ def _shuffled(count: int, data: Data, name: str) -> list[Fold]:
 
 
 def _forward(count: int, timeline: Timeline, name: str, gap: int) -> list[Fold]:
-    size = len(timeline) // (count + 1)
-    first = len(timeline) - count * size - gap
-    if not size or first < 1:
+    size = (len(timeline) - gap) // (count + 1)
+    if size < 1:
         raise ValueError(
-            f"{name} asks for {count} forward folds with gap={gap}, but {len(timeline)} distinct "
-            "times leave nothing to train on. Use fewer folds, a smaller gap or a longer window."
+            f"{name} needs {count + gap + 1} distinct times for {count} forward fold(s) with "
+            f"gap={gap}, but there are {len(timeline)}. Use fewer folds, a smaller gap or a longer "
+            "training window."
         )
+    first = len(timeline) - gap - count * size
     return list(WalkForward(first, gap=gap, step=size).folds(timeline))
 
 
-def _apart(groups: np.ndarray, train: Selection, test: Selection) -> Fold:
-    positions = np.arange(len(groups))[train]
-    positions = positions[~np.isin(groups[train], groups[test])]
-    if not len(positions):
+def _timeline_for(cv: WalkForward, data: Data, name: str) -> Timeline:
+    if cv.times is None:
+        return timeline_or_order(data)
+    if len(cv.times) == data.given:
+        times = read_labels(data.given, data.labels, times=cv.times).times
+        assert isinstance(times, pd.Index)
+        return Timeline.of(times if data.kept is None else times[data.kept])
+    if data.timeline is None:
+        raise ValueError(
+            f"{name} holds {len(cv.times)} times, but there are {data.given} rows to split. Put "
+            "the dates in the index of X, or pass them as times, and leave them out of WalkForward."
+        )
+    return data.timeline  # a fold of the rows that cv was made for
+
+
+def _groups_apart(folds: list[Fold], data: Data, name: str) -> list[Fold]:
+    if data.groups is None:
+        return folds
+    groups, positions = data.groups, np.arange(len(data))
+    apart = [(positions[a][~np.isin(groups[a], groups[b])], b) for a, b in folds]
+    if not all(len(train) for train, _ in apart):
         raise ValueError(
             "The rows are dated, so folds go forward in time, and every earlier row shares a "
-            "group with the test rows. Leave out groups, or pass a splitter such as GroupKFold."
+            f"group with the test rows. Leave out groups, or pass {name}=GroupKFold()."
         )
-    return positions, test
+    return list(apart)
+
+
+def _as_given(cv: Any, data: Data, name: str) -> list[Fold]:
+    if isinstance(cv, FixedFolds):
+        if cv.count != data.given:
+            raise ValueError(
+                "A model that tunes itself is fitted on part of the training rows, where their "
+                "times and groups cannot follow. Give it lam, or put lam in the search's grid."
+            )
+        return _of_kept_rows(cv.folds, data, name)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
+        raise ValueError(f"{name} must be a number of folds, a splitter or splits, not {cv!r}.")
+    if not hasattr(cv, "split"):
+        return _of_kept_rows(cv, data, name)
+    if isinstance(cv, PredefinedSplit):  # it holds a number for each given row
+        return _of_kept_rows(cv.split(), data, name)
+    X = data.rows.X if data.labels is None else pd.DataFrame(data.rows.X, data.index, copy=False)
+    y = data.rows.y[:, 0] if data.targets is None else data.rows.y
+    return _checked(list(cv.split(X, y, data.groups)), name)
 
 
 def _of_kept_rows(splits: Any, data: Data, name: str) -> list[Fold]:

@@ -16,7 +16,10 @@ _DATE_TEXT = re.compile(r"((19|20)\d\d-[01]\d|\d{1,4}([-/.])\d\d?\3\d{2,4})([ T]
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """``ranks`` numbers each row's time. Sizes count the distinct times that are present."""
+    """``ranks`` numbers each row's time. Sizes count the distinct times that are present.
+
+    Sorted ranks skip no number, so that a window of them is found without reading every row.
+    """
 
     ranks: np.ndarray
     is_sorted: bool
@@ -37,23 +40,31 @@ class Timeline:
         return cls(times.factorize(sort=True)[0], times.is_monotonic_increasing)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Timeline":
-        return Timeline(self.ranks[rows], self.is_sorted and isinstance(rows, slice))
+        is_run = isinstance(rows, slice) and rows.step in (None, 1)
+        return Timeline(self.ranks[rows], self.is_sorted and is_run)
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        ranks = self.in_order.ranks
+        return int(ranks[-1] - ranks[0]) + 1
 
     @cached_property
     def order(self) -> np.ndarray:
         return np.argsort(self.ranks, kind="stable")
 
+    @property
+    def in_order(self) -> "Timeline":
+        """The timeline of the rows once they are put in ``order``."""
+        return self if self.is_sorted else self._renumbered
+
     @cached_property
-    def _starts(self) -> np.ndarray:
-        ranks = self.ranks if self.is_sorted else self.ranks[self.order]
-        return np.unique(np.searchsorted(ranks, np.arange(ranks[0], ranks[-1] + 2)))
+    def _renumbered(self) -> "Timeline":
+        ranks = self.ranks[self.order]
+        return Timeline(np.cumsum(np.diff(ranks, prepend=ranks[0]) > 0), True)
 
     def rows(self, first: int, stop: int) -> slice | np.ndarray:
         """The rows at the ``first`` distinct time and up to, but not at, ``stop``."""
-        span = slice(int(self._starts[first]), int(self._starts[stop]))
+        ranks = self.in_order.ranks
+        span = slice(*ranks.searchsorted([ranks[0] + first, ranks[0] + stop]).tolist())
         return span if self.is_sorted else np.sort(self.order[span])
 
 

@@ -24,16 +24,19 @@ class Solver(Protocol):
 class Curve(NamedTuple):
     """Pooled held-out mean squared errors and their standard errors, penalties x targets.
 
-    The penalties fall.
+    The penalties fall. A target's errors are NaN past the end of its own search.
     """
 
     lams: Array
     mse: Array
     se: Array
 
+    def lowest(self) -> Array:
+        return np.nanmin(self.mse, axis=0)
+
     def best(self, rule: str = "min") -> np.ndarray:
         """The position of each target's choice. The largest penalty wins a tie."""
-        lowest = self.mse.argmin(axis=0), np.arange(self.mse.shape[1])
+        lowest = np.nanargmin(self.mse, axis=0), np.arange(self.mse.shape[1])
         allowed = self.mse[lowest] * (1 + 1e-12) + (self.se[lowest] if rule == "1se" else 0)
         return np.argmax(self.mse <= allowed, axis=0)
 
@@ -44,18 +47,24 @@ def log_grid(top: float, bottom: float) -> Array:
     return top * (bottom / top) ** (np.arange(size) / (size - 1))
 
 
-def search(evaluate: Callable[[Array], Curve], grid: Array) -> Curve:
-    """The curve on the null model and ``grid``, extended while the error still falls at its end."""
-    curve = evaluate(np.concatenate([[np.inf], grid]))
+def with_null_model(grid: Array) -> Array:
+    return np.concatenate([[np.inf], grid])
+
+
+def extend(evaluate: Callable[[Array], Curve], curve: Curve) -> Curve:
+    """Go on down a curve over the null model and a grid, while the error still falls at its end."""
+    grid = curve.lams[1:]
     if len(grid) < 2:
         return curve
     decade = (grid[1] / grid[0]) ** np.arange(1, 1 + round(1 / np.log10(grid[0] / grid[1])))
     for _ in range(_MOST_EXTENSIONS):
         at_the_end = curve.best() >= len(curve.lams) - 2
-        falling = curve.mse[-1] < (1 - 1e-5) * curve.mse[-1 - len(decade)]
-        if not np.any(at_the_end & falling):
+        searching = at_the_end & (curve.mse[-1] < (1 - 1e-5) * curve.mse[-1 - len(decade)])
+        if not searching.any():
             break
         further = evaluate(curve.lams[-1] * decade)
+        # One target's search must not widen another's.
+        further.mse[:, ~searching] = further.se[:, ~searching] = np.nan
         curve = Curve(*(np.concatenate(pair) for pair in zip(curve, further, strict=True)))
     return curve
 
@@ -80,10 +89,19 @@ def path_losses(solve: Solver, design: Design, lams: Array, test: Summary) -> Ar
 
 def fold_curve(solve: Solver, folds: Iterable[tuple[Design, Summary]], lams: Array) -> Curve:
     """The curve over pairs of a training design and a test summary."""
-    scored = [(path_losses(solve, train, lams, test), test.totals.weight) for train, test in folds]
-    losses, weights = (np.array(column) for column in zip(*scored, strict=True))
-    squares = np.tensordot(1 / weights, losses**2, axes=1)
-    return _pool(lams, losses.sum(axis=0), squares, weights.sum(), len(weights))
+    scored = ((path_losses(solve, train, lams, test), test.totals.weight) for train, test in folds)
+    return pooled_curve(lams, scored)
+
+
+def pooled_curve(lams: Array, scored: Iterable[tuple[Array, float]]) -> Curve:
+    """The curve from each fold's ``path_losses`` and the weight of its test rows."""
+    sums: Array | float = 0.0
+    weights = []
+    for losses, weight in scored:
+        sums = sums + np.array([losses, losses**2 / weight])
+        weights.append(weight)
+    total, squares = np.asarray(sums)
+    return _pool(lams, total, squares, sum(weights), len(weights))
 
 
 def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:

@@ -1,0 +1,170 @@
+"""Several models' held-out scores in one table, with paired differences."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.estimators.workflow import BayesianModel
+from bayesreg.evaluation.result import Evaluation, Pointwise
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.scores import Dependence, leave_one_out_baseline, r2_terms
+
+_COLUMNS = ["r2", "r2_se", "r2_diff", "r2_diff_se", "mse"]
+_ELPD_COLUMNS = ["elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "weight"]
+
+
+class _Entry(NamedTuple):
+    """One model's tested rows. ``observed`` and ``mse`` have a column or value for each target."""
+
+    observed: pd.DataFrame
+    weights: Array
+    mse: Array
+    scores: Pointwise
+
+
+def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
+    """Rank models by their scores on the same held-out rows.
+
+    Parameters
+    ----------
+    models : dict
+        By name: fitted Bayesian models, which are scored by their ``loo()``, or the results of
+        ``loo()``, `nested_cv` and `walk_forward`. All must have tested the same rows of the same
+        y, in the same order and with the same weights.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model (within each target of a 2-D y), best first: by ``elpd`` if all have
+        one, and otherwise by ``r2``. ``r2_diff`` is from the first row, and ``elpd_diff`` from the
+        highest elpd. Their standard errors are of the row-by-row differences, and allow for times
+        and groups. ``weight`` is ArviZ's stacking weight.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise ValueError("compare takes a dict of models or results by name, with at least one.")
+    entries = {name: _entry(name, model) for name, model in models.items()}
+    first, reference = next(iter(entries.items()))
+    for name, entry in entries.items():
+        if (fault := _mismatch(reference, entry)) is not None:
+            raise ValueError(f"{first!r} and {name!r} cannot be compared: {fault}")
+    targets = reference.observed.columns
+    tables = [_table(entries, target) for target in range(len(targets))]
+    return tables[0] if len(tables) == 1 else pd.concat(tables, keys=targets)
+
+
+def _entry(name: Hashable, model: Any) -> _Entry:
+    if isinstance(model, Evaluation):
+        tested = model.weights.notna().to_numpy()
+        observed, weights = pd.DataFrame(model.observed)[tested], model.weights.to_numpy()[tested]
+        return _Entry(observed, weights, np.atleast_1d(model.mse), model._pointwise)
+    from bayesreg.inference.loo import LooResult
+
+    if isinstance(model, BayesianModel):
+        try:
+            model = model.loo()
+        except Exception as error:
+            error.add_note(f"compare scores {name!r} by its loo(). It takes results too.")
+            raise
+    if not isinstance(model, LooResult):
+        raise TypeError(
+            f"{name!r} is a {type(model).__name__}, which has no held-out predictions. Pass a "
+            "fitted Bayesian model, or the result of nested_cv, walk_forward or a model's loo()."
+        )
+    observed, weights = pd.DataFrame(model.observed), model.weights.to_numpy()
+    y = observed.to_numpy()
+    losses = weights[:, None] * (y - pd.DataFrame(model.predictions).to_numpy()) ** 2
+    baseline_losses = weights[:, None] * leave_one_out_baseline(y, weights) ** 2
+    densities = model.elpd_i.transpose("obs", ...).to_numpy().reshape(y.shape)
+    scores = Pointwise(losses, baseline_losses, densities, Dependence())
+    return _Entry(observed, weights, losses.sum(axis=0) / weights.sum(), scores)
+
+
+def _mismatch(one: _Entry, other: _Entry) -> str | None:
+    """Why the two entries' rows do not pair up, if they do not."""
+    a, b = one.observed, other.observed
+    if a.shape[1] != b.shape[1] or (a.shape[1] > 1 and not a.columns.equals(b.columns)):
+        return "they have different targets. Give y the same columns, in the same order."
+    same_rows = "Use the same rows for both, and for walk_forward the same min_train and gap."
+    if len(a) != len(b):
+        return f"they were tested on different rows ({len(a)} and {len(b)} of them). {same_rows}"
+    same_y = np.array_equal(a.to_numpy(), b.to_numpy())
+    # Positions stand in for the labels of unlabelled rows, and then y alone must tell.
+    labelled = not any(_are_positions(frame.index) for frame in (a, b))
+    same_labels = a.index.equals(b.index) or (not labelled and a.index.dtype != b.index.dtype)
+    if not (same_y and same_labels):
+        reordered = np.array_equal(np.sort(a, axis=0), np.sort(b, axis=0)) and not same_y
+        if reordered or (not same_labels and a.index.isin(b.index).all()):
+            return "their rows are in a different order. Put them in one order before fitting."
+        if not same_labels:
+            return f"they were tested on different rows, going by their labels. {same_rows}"
+        return "they have different values of y. Scores compare only on one y, in one unit."
+    if not np.allclose(one.weights, other.weights, rtol=1e-12, atol=0):
+        return "they have different weights. Give both the same sample_weight."
+    return None
+
+
+def _are_positions(labels: pd.Index) -> bool:
+    return labels.dtype.kind == "i" and labels.is_monotonic_increasing
+
+
+def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
+    names, everyone = pd.Index(list(entries), name="model", tupleize_cols=False), entries.values()
+    scores = [entry.scores for entry in everyone]
+
+    def paired_se(terms: Array) -> Array:
+        """Rows that depend on each other for one model do so for any difference."""
+        return np.max([one.dependence.mean_se(terms) for one in scores], axis=0)
+
+    def own_se(terms: Array, chosen: list[Pointwise]) -> Array:
+        pairs = zip(chosen, terms.T, strict=True)
+        return np.concatenate([one.dependence.mean_se(column[:, None]) for one, column in pairs])
+
+    r2, influence = r2_terms(
+        np.column_stack([one.losses[:, target] for one in scores]),
+        np.column_stack([one.baseline_losses[:, target] for one in scores]),
+    )
+    table = pd.DataFrame({"r2": r2, "r2_se": own_se(influence, scores)})
+    table["mse"] = [entry.mse[target] for entry in everyone]
+    densities = {
+        at: one.log_densities[:, target]
+        for at, one in enumerate(scores)
+        if one.log_densities is not None
+    }
+    if densities:
+        terms, count = np.column_stack(list(densities.values())), len(influence)
+        elpd = _arviz_table(terms)
+        elpd["elpd_se"] = count * own_se(terms, [scores[at] for at in densities])
+        elpd["elpd_diff_se"] = count * paired_se(terms - terms[:, [elpd["elpd"].argmax()]])
+        table = table.join(elpd.set_axis(list(densities)))
+    ranking = table["elpd" if len(densities) == len(scores) else "r2"].to_numpy()
+    order = np.argsort(-ranking, kind="stable")
+    table["r2_diff"] = r2 - r2[order[0]]
+    table["r2_diff_se"] = paired_se(influence - influence[:, order[:1]])
+    return table.set_axis(names).iloc[order][_COLUMNS + (_ELPD_COLUMNS if densities else [])]
+
+
+def _arviz_table(densities: Array) -> pd.DataFrame:
+    """``elpd``, ``elpd_diff`` and ``weight`` for each column of rows x models."""
+    import arviz_stats as az
+    import xarray as xr
+
+    # Stacking exponentiates the densities. A shift of each row changes neither it nor a difference.
+    shifted = densities - densities.max(axis=1, keepdims=True)
+    results = {
+        str(at): az.ELPDDataLOO(
+            elpd=column.sum(),
+            se=np.sqrt(len(column)) * column.std(),
+            p=np.nan,
+            n_samples=0,
+            n_data_points=len(column),
+            scale="log",
+            warning=False,
+            good_k=0.7,
+            elpd_i=xr.DataArray(column, dims="obs"),
+        )
+        for at, column in enumerate(shifted.T)
+    }
+    table = az.compare(results, round_to="none").loc[list(results), ["elpd_diff", "weight"]]
+    return table.assign(elpd=densities.sum(axis=0))

@@ -1,0 +1,164 @@
+"""Any scikit-learn regressor, pipeline or search, refitted on the user's own container."""
+
+from numbers import Integral
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import has_fit_parameter
+
+from bayesreg.estimators.base import LinearModel
+from bayesreg.estimators.point import PointModel
+from bayesreg.evaluation.inner import InnerLoop, is_structured
+from bayesreg.evaluation.learners import Learner, Outcome, describe
+from bayesreg.evaluation.sample import Sample
+from bayesreg.inputs.containers import is_xarray, unpack
+from bayesreg.inputs.data import Data
+from bayesreg.inputs.folds import FixedFolds, Fold, read_labels
+from bayesreg.numerics.rows import Rows
+
+
+def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
+    """X in a form whose rows can be taken, and the rest aligned to it. X's values are not read."""
+    is_model = all(hasattr(estimator, name) for name in ("fit", "predict", "get_params"))
+    if isinstance(estimator, type) or not is_model or _is_classifier(estimator):
+        raise TypeError(
+            "estimator must be an instance of a scikit-learn regressor, such as "
+            f"bayesreg.BayesianRidge(), not {estimator!r}."
+        )
+    if y is None:
+        raise ValueError("Evaluation needs the y of each row, but y is None.")
+    labels = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+    if is_xarray(X):
+        is_flipped = is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]
+        X, labels, _ = unpack(X.T if is_flipped else X, "X")
+    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
+        X = frame.collect().to_native()
+    (X,) = indexable(X)
+    count = X.shape[0] if hasattr(X, "shape") else len(X)
+    return X, read_labels(count, labels, y, weights, **vectors)
+
+
+class ForeignLearner(Learner):
+    """Plain refits. Models inside that tune themselves are given the inner folds."""
+
+    def __init__(self, estimator: Any, X: Any, sample: Sample, inner: InnerLoop, prob: float):
+        self.X, self.sample, self.inner, self.prob = X, sample, inner, prob
+        parts = _parts(estimator)
+        self.tuned = [
+            path
+            for path, part in parts.items()
+            if isinstance(part, PointModel) and part._is_tuned()
+        ]
+        # A search's own splitter is its author's choice, and is used as given.
+        takes_folds = is_structured(sample.data) or inner.is_chosen
+        self.searches = [
+            path
+            for path, part in parts.items()
+            if takes_folds and _is_search(part) and isinstance(part.cv, Integral | None)
+        ]
+        for path in self.tuned + self.searches:
+            inner.setting(parts[path].cv)
+        if inner.is_chosen and not self.tuned and not self.searches:
+            raise ValueError(
+                f"inner={inner.inner!r} has nothing to tune in this {type(estimator).__name__}. "
+                "Leave inner out, and set any cv on the estimator itself."
+            )
+        self.prototype = clone(estimator)
+        weighted = sample.data.rows.weights is not None
+        self.weight_keyword = _weight_keyword(estimator) if weighted else None
+
+    def __call__(self, fold: Fold) -> Outcome:
+        train, test = self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
+        X_train, X_test = (_safe_indexing(self.X, self.sample.positions[rows]) for rows in fold)
+        model = self._prepared(train)
+        y = train.rows.y[:, 0] if train.targets is None else train.rows.y
+        model.fit(X_train, y.copy(), **self._fit_keywords(train))
+        mean = np.asarray(model.predict(X_test), dtype=float)
+        if mean.size != test.y.size or not np.isfinite(mean).all():
+            raise ValueError(
+                f"{type(model).__name__}.predict must give a finite number for each row and "
+                "target. Check it on these rows, and impute any missing values in its pipeline."
+            )
+        mean = mean.reshape(test.y.shape)
+        last, X_last = _last_step(model, X_test)
+        if last is None:
+            return Outcome(mean)
+        new = last._read_new(X_last).rows.X
+        return describe(last, Rows(new, test.y, test.weights), self.prob)._replace(mean=mean)
+
+    def _prepared(self, train: Data) -> Any:
+        model = clone(self.prototype)
+        parts = _parts(model)
+        for path in self.tuned:
+            own = parts[path].cv
+            folds = self.inner.folds(own, train) if is_structured(train) else None
+            parts[path].cv = (
+                self.inner.setting(own) if folds is None else FixedFolds(folds, len(train))
+            )
+        for path in self.searches:
+            rows, folds = np.arange(len(train)), self.inner.folds(parts[path].cv, train)
+            parts[path].cv = [(rows[seen], rows[unseen]) for seen, unseen in folds or []]
+        return model
+
+    def _fit_keywords(self, train: Data) -> dict[str, Any]:
+        keywords: dict[str, Any] = {}
+        if self.weight_keyword is not None:
+            keywords[self.weight_keyword] = train.rows.precisions.copy()
+        if train.groups is not None:
+            prefix, last = _end_of_pipeline(self.prototype)
+            if _is_search(last) and hasattr(last.cv, "split"):
+                keywords[f"{prefix}groups"] = train.groups
+        return keywords
+
+
+def _is_classifier(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
+
+
+def _is_search(estimator: Any) -> bool:
+    has_grid = hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
+    return has_grid and hasattr(estimator, "cv")
+
+
+def _parts(estimator: Any) -> dict[str, Any]:
+    """The estimator and every setting inside it, at any depth."""
+    return {"": estimator} | estimator.get_params(deep=True)
+
+
+def _end_of_pipeline(estimator: Any) -> tuple[str, Any]:
+    """The last step, and the prefix that takes a keyword of ``fit`` to it."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return "" if get_config()["enable_metadata_routing"] else prefix, estimator
+
+
+def _weight_keyword(estimator: Any) -> str:
+    prefix, last = _end_of_pipeline(estimator)
+    if has_fit_parameter(last, "sample_weight"):
+        return f"{prefix}sample_weight"
+    wrapped = getattr(last, "estimator", getattr(last, "regressor", None))
+    if wrapped is not None:
+        return prefix + _weight_keyword(wrapped)
+    raise ValueError(
+        f"{type(last).__name__}.fit takes no sample_weight. Leave the weights out, or use an "
+        "estimator that takes them."
+    )
+
+
+def _last_step(model: Any, X: Any) -> tuple[LinearModel | None, Any]:
+    """The model of ours that makes the predictions, if one does, and X as it reaches that model."""
+    last = getattr(model, "best_estimator_", model)
+    if isinstance(last, LinearModel):
+        return last, X
+    end = _end_of_pipeline(last)[1]
+    if end is last or not isinstance(getattr(end, "best_estimator_", end), LinearModel):
+        return None, X
+    return _last_step(last[-1], last[:-1].transform(X) if len(last) > 1 else X)

@@ -1,0 +1,173 @@
+"""Nested cross-validation and walk-forward tests: two ways to make folds for one engine."""
+
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+from sklearn.model_selection import TimeSeriesSplit
+
+from bayesreg.estimators.base import LinearModel
+from bayesreg.evaluation.engine import pool, run
+from bayesreg.evaluation.foreign import ForeignLearner, read_foreign
+from bayesreg.evaluation.inner import DEFAULT_INNER, InnerLoop
+from bayesreg.evaluation.learners import Learner, OwnLearner
+from bayesreg.evaluation.result import Evaluation
+from bayesreg.evaluation.sample import Sample
+from bayesreg.inputs.data import Data
+from bayesreg.inputs.folds import WalkForward, make_folds
+from bayesreg.inputs.settings import probability, whole
+
+
+def nested_cv(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    outer: Any = 5,
+    inner: Any = DEFAULT_INNER,
+    groups: Any = None,
+    times: Any = None,
+    gap: int = 0,
+    sample_weight: Any = None,
+    prob: float = 0.95,
+    n_jobs: int | None = None,
+) -> Evaluation:
+    """Score a model on rows that neither its fit nor its tuning has seen.
+
+    Parameters
+    ----------
+    estimator : regressor
+        One of this package's, or any scikit-learn regressor, pipeline or search. It is not changed.
+    X, y : table, and vector or table
+    outer : int, splitter or iterable of splits, default 5
+        The folds that score. A number gives shuffled folds from a fixed seed, or forward-only
+        ones on dated rows. A splitter is used as given.
+    inner : int, splitter or None, default 5
+        The folds that tune a `Ridge` or `Lasso` without a ``cv`` of its own. None is the
+        estimator's default, which for ridge on independent rows is closed-form leave-one-out.
+    groups : vector, optional
+        Numbered folds keep each group on one side, in both loops.
+    times : vector, optional
+        Dates or numbers, by default the dates in the index.
+    gap : int, default 0
+        Distinct times left out between training and test rows, in both loops.
+    sample_weight : vector, optional
+        Precisions, for fitting and for scoring. A zero deletes the row.
+    prob : float, default 0.95
+        The probability of a Bayesian model's predictive intervals.
+    n_jobs : int, optional
+        Workers for the outer folds, through joblib.
+
+    Returns
+    -------
+    Evaluation
+    """
+    gap, forward = whole("gap", gap, 0), isinstance(outer, WalkForward | TimeSeriesSplit)
+    for cv in (outer, inner, getattr(estimator, "cv", None)):
+        if times is None and isinstance(cv, WalkForward):
+            times = cv.times
+    X, data = _read(estimator, X, y, sample_weight, times=times, groups=groups)
+    if gap and not (data.is_dated or forward):
+        raise ValueError(
+            f"gap={gap} counts times, but the rows are not dated. Pass times, which may be "
+            "np.arange(len(X)) for rows in time order, or put dates in the index."
+        )
+    sample = Sample.of(data, order_is_time=forward)
+    if isinstance(outer, WalkForward) and outer.times is times:
+        outer = outer.without_times(gap)
+    by_time = isinstance(outer, WalkForward) and outer.times is None
+    if by_time or (data.is_dated and isinstance(outer, Integral | None)):
+        sample = sample.in_time_order()
+    folds = make_folds(outer, sample.data, "outer", gap)
+    gap = max(gap, outer.gap) if forward else gap
+    learner = _learner(estimator, X, sample, InnerLoop(inner, gap), prob)
+    return pool(
+        learner,
+        folds,
+        run(learner, folds, n_jobs, "Cross-validating"),
+        fold_labels=pd.RangeIndex(len(folds), name="fold"),
+        gap=gap,
+        prob=prob,
+        method=f"Cross-validation of {type(estimator).__name__} in {len(folds):,} folds",
+    )
+
+
+def walk_forward(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    min_train: int,
+    times: Any = None,
+    window: int | None = None,
+    gap: int = 0,
+    step: int = 1,
+    sample_weight: Any = None,
+    prob: float = 0.95,
+    n_jobs: int | None = None,
+) -> Evaluation:
+    """Refit on the past and predict what follows, step by step.
+
+    The R^2 is against the historical mean. Tuning inside a window goes forward too, with the same
+    gap. All sizes count distinct times, so the rows may be unsorted and may share dates.
+
+    Parameters
+    ----------
+    estimator, X, y, sample_weight, prob, n_jobs
+        As for `nested_cv`.
+    min_train : int
+        The size of the first training window.
+    times : vector, optional
+        Dates or numbers. By default the dates in the index, or else the order of the rows.
+    window : int, optional
+        The size of a rolling window. By default the window expands.
+    gap : int, default 0
+        Times left out between training and test: ``h - 1`` for overlapping ``h``-period returns.
+    step : int, default 1
+        Times tested after each fit.
+
+    Returns
+    -------
+    Evaluation
+        ``lams`` and ``coefs`` are labelled by each fit's first test time.
+    """
+    X, data = _read(estimator, X, y, sample_weight, times=times)
+    sample = Sample.of(data, order_is_time=True).in_time_order()
+    folds = make_folds(WalkForward(min_train, window=window, gap=gap, step=step), sample.data)
+    learner = _learner(estimator, X, sample, InnerLoop(None, gap), prob)
+    starts = [test.start for _, test in folds if isinstance(test, slice)]
+    labels = sample.data.index if sample.times is None else sample.times
+    return pool(
+        learner,
+        folds,
+        run(learner, folds, n_jobs, "Walking forward"),
+        fold_labels=labels[starts].to_flat_index().rename("time"),
+        gap=gap,
+        prob=prob,
+        method=f"Walk-forward of {type(estimator).__name__} in {len(folds):,} steps",
+    )
+
+
+def _is_own(estimator: Any) -> bool:
+    """A user's subclass may override ``fit``, so it is refitted like any other regressor."""
+    return isinstance(estimator, LinearModel) and type(estimator).__module__.startswith("bayesreg.")
+
+
+def _read(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
+    for name, values in {"X": X, "y": y, "sample_weight": weights}.items():
+        # Every xarray object has the method, and returns None unless Dask backs it.
+        if hasattr(values, "__dask_graph__") and values.__dask_graph__() is not None:
+            raise ValueError(
+                f"{name} is a Dask collection, but evaluation needs all the rows in memory. Call "
+                f"{name}.compute() first. To spread the folds over a cluster, use n_jobs under "
+                "joblib.parallel_config('dask')."
+            )
+    if _is_own(estimator):
+        return X, estimator._read(X, y, weights, **vectors)
+    return read_foreign(estimator, X, y, weights, **vectors)
+
+
+def _learner(estimator: Any, X: Any, sample: Sample, inner: InnerLoop, prob: float) -> Learner:
+    if _is_own(estimator):
+        return OwnLearner(estimator, sample, inner, probability(prob))
+    return ForeignLearner(estimator, X, sample, inner, probability(prob))
