@@ -2,6 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -14,11 +16,13 @@ from sklearn.utils import Tags
 
 from bayesreg.inference.convergence import PACKAGE
 from bayesreg.inputs.columns import Schema
+from bayesreg.inputs.containers import is_dask
 from bayesreg.inputs.data import Data, read_data, read_new
 from bayesreg.inputs.settings import one_of, read_penalty_factor
 from bayesreg.numerics.design import Design, Options
 from bayesreg.numerics.memory import blocks
 from bayesreg.numerics.problem import Array
+from bayesreg.numerics.rows import Rows
 
 _FAR_OFFSET = 1e4  # in standard deviations
 
@@ -97,7 +101,7 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
             "_design": design,
             "_levels": levels,
             "_is_far": bool(np.any(far & (totals.x_squares > 0))),
-            "_fitted_params": {name: getattr(self, name) for name in self._parameter_names()},
+            "_fitted_params": {name: _snapshot(getattr(self, name)) for name in self._keywords()},
             **more,
         }
         if schema.columns is not None and schema.columns.inferred_type == "string":
@@ -106,7 +110,7 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
         self.__dict__ = kept | state
 
     @classmethod
-    def _parameter_names(cls) -> tuple[str, ...]:
+    def _keywords(cls) -> tuple[str, ...]:
         code = cls.__init__.__code__
         return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
 
@@ -154,12 +158,35 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
         ndarray
             A value for each row, and a column for each target of a 2-D y.
         """
+        if is_dask(X):
+            return self._lazily(lambda model, new: model._mean(new.X), X)
         return self._mean(self._read_new(X).rows.X)
+
+    def _lazily(
+        self, describe: Callable[[Any, Rows], Array], X: Any, y: Any = None, weights: Any = None
+    ) -> Any:
+        """A Dask array of what ``describe`` gives for this model and each chunk of rows."""
+        from bayesreg.inputs.chunked import map_chunks
+
+        def on_chunk(model: LinearModel, *chunk: Any) -> Array:
+            return describe(model, model._read_new(*chunk).rows)
+
+        self._require_fitted()
+        light = copy(self)  # a later fit must not change the result, and the rows need not travel
+        light.__dict__.pop("_data", None)
+        return map_chunks(on_chunk, light, X, y, weights)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """scikit-learn's R^2 of the predictions, with labelled rows matched by label."""
-        rows = self._read_new(X, y, sample_weight).rows
-        return float(r2_score(self._like_y(rows.y), self._mean(rows.X), sample_weight=rows.weights))
+
+        def paired(model: LinearModel, new: Rows) -> Array:
+            return np.column_stack([new.y, model._mean(new.X), new.precisions])
+
+        if is_dask(X):
+            table = self._lazily(paired, X, y, sample_weight).compute()
+        else:
+            table = paired(self, self._read_new(X, y, sample_weight).rows)
+        return float(r2_score(*np.hsplit(table[:, :-1], 2), sample_weight=table[:, -1]))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one netCDF file, which ``bayesreg.load`` and ArviZ open.
@@ -177,3 +204,7 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
         tags.target_tags.multi_output = self._takes_many_targets
         tags.input_tags.sparse = True
         return tags
+
+
+def _snapshot(setting: Any) -> Any:
+    return setting.copy() if isinstance(setting, np.ndarray | list | dict | pd.Series) else setting

@@ -5,6 +5,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from bayesreg.estimators.existence import (
 from bayesreg.estimators.report import bound_labels, summary_frame
 from bayesreg.inference.convergence import PACKAGE, Run
 from bayesreg.inference.spec import Spec
+from bayesreg.inputs.containers import is_dask
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.settings import one_of, positive, probability, read_seed, require_agreement
 from bayesreg.numerics.design import Design
@@ -206,9 +208,11 @@ class PosteriorModel(LinearModel):
         """
         if not return_std:
             return super().predict(X)
+        if is_dask(X):
+            sd = self._lazily(PosteriorModel._sds, X, None, sample_weight)
+            return super().predict(X), self._like_y(sd)
         rows = self._read_new(X, None, sample_weight).rows
-        sd = self._over_rows(rows, lambda one, new: one.predictive_sd(new.X, new.precisions))
-        return self._mean(rows.X), self._like_y(sd)
+        return self._mean(rows.X), self._like_y(self._sds(rows))
 
     def predict_interval(self, X: Any, prob: float = 0.95, *, sample_weight: Any = None) -> Any:
         """Equal-tailed intervals for new values of y. ``sample_weight`` is as for `predict`.
@@ -218,8 +222,11 @@ class PosteriorModel(LinearModel):
         ndarray or DataFrame
             Rows x 2, labelled if X is. For a 2-D y, rows x targets x 2, or two columns a target.
         """
+        intervals = partial(PosteriorModel._intervals, prob=probability(prob))
+        if is_dask(X):
+            return self._like_y(self._lazily(intervals, X, None, sample_weight))
         data = self._read_new(X, None, sample_weight)
-        bounds = self._intervals(data.rows, probability(prob))
+        bounds = intervals(self, data.rows)
         if data.labels is None:
             return self._like_y(bounds)
         columns = bound_labels(prob)
@@ -237,11 +244,17 @@ class PosteriorModel(LinearModel):
         """
         if y is None:
             raise ValueError("log_predictive_density needs the y of each row, but y is None.")
+        if is_dask(X):
+            return self._like_y(self._lazily(PosteriorModel._log_densities, X, y, sample_weight))
         data = self._read_new(X, y, sample_weight)
         densities = self._log_densities(data.rows)
         if data.labels is None:
             return self._like_y(densities)
         return replace(data, targets=self.targets_).by_target(densities, data.labels)
+
+    def _sds(self, rows: Rows) -> Array:
+        """Rows x targets."""
+        return self._over_rows(rows, lambda one, new: one.predictive_sd(new.X, new.precisions))
 
     def _intervals(self, rows: Rows, prob: float) -> Array:
         """Rows x targets x 2."""
@@ -252,9 +265,7 @@ class PosteriorModel(LinearModel):
 
     def _log_densities(self, rows: Rows) -> Array:
         """Rows x targets."""
-        return self._over_rows(
-            rows, lambda one, new: one.predictive(new.X, new.precisions).logpdf(one.observed(new))
-        )
+        return self._over_rows(rows, lambda one, new: one.log_predictive(new))
 
     def _over_rows(self, rows: Rows, describe: Callable[[Posterior, Rows], Array]) -> Array:
         """``describe`` each target's posterior on blocks of new rows, with targets on axis 1."""

@@ -22,7 +22,7 @@ class BayesianHorseshoe(SampledModel):
     Parameters
     ----------
     expected_nonzero : float, optional
-        ``p0``, a guess at the number of real effects. By default ``min(p / 2, n / 10)``.
+        ``p0``, a guess at the number of real effects. By default ``min(p / 2, n / 4)``.
     sigma, tau : float, optional
         What is not given is learned.
     draws, chains, standardize, fit_intercept, penalty_factor, random_state
@@ -57,7 +57,7 @@ class BayesianHorseshoe(SampledModel):
     def _share_prior(self, design: Design) -> tuple[float, float, float]:
         # A Beta(1/2, 1/2) share is a half-Cauchy tau, whose scale sets where the share is even.
         columns = max(int(np.count_nonzero(design.norms)), 1)
-        expected = min(columns / 2, design.totals.n_rows / 10)
+        expected = min(columns / 2, design.totals.n_rows / 4)
         if self.expected_nonzero is not None:
             expected = positive("expected_nonzero", self.expected_nonzero)
             if expected >= columns or self.tau is not None:

@@ -49,7 +49,7 @@ def explain_improper(design: Design, data: Data, target: int) -> str:
     tied = slack > 1e-8
     if not is_unique and not tied.all():
         raise NoPosteriorError(
-            f"The rows {listed(data.index[tied], 20)} repeat or combine one another "
+            f"The rows {listed(data.outline.index[tied], 20)} repeat or combine one another "
             f"exactly, in X and y, {consequence}. Drop the repeated rows, or give sigma."
         )
     reason = (

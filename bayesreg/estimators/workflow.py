@@ -60,7 +60,7 @@ class BayesianModel(PosteriorModel):
             Fitted, with ``lam_`` and the ``standardize`` that the penalty goes with.
         """
         self._require_fitted()
-        if np.ndim(lam):
+        if lam is not None and np.ndim(lam):
             raise ValueError(f"lam must be one number, not {lam!r}.")
         design, data = self._design, self._data
         lams = (
@@ -191,8 +191,8 @@ class BayesianModel(PosteriorModel):
         def refit(design: Design, target: int, row: int) -> Posterior:
             if is_improper(design, spec.scales, target):
                 raise NoPosteriorError(
-                    f"Without row {listed(self._data.index[[row]])}, y is constant or an exact "
-                    "function of X, so that row has no held-out density. Give sigma."
+                    f"Without row {listed(self._data.outline.index[[row]])}, y is constant or an "
+                    "exact function of X, so that row has no held-out density. Give sigma."
                 )
             return self._refit(design, target, row)
 

@@ -51,6 +51,7 @@ class LooResult(ELPDDataLOO):
         How the other rows were scored.
     """
 
+    pareto_k: Any = None
     r2: Any
     r2_se: Any
     predictions: Any
@@ -87,6 +88,7 @@ def exact_loo(posteriors: Sequence[RidgePosterior], data: Data, refit: Refit) ->
 
 def psis_loo(spec: Spec, draws: Draws, data: Data, refit: Refit, seed: Any) -> LooResult:
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
+    data.rows.require_in_memory()
     integrated = needs_integration(spec, data.rows)
     draws = thin(spec, draws, integrated)
     count = draws.sigma.size
@@ -127,14 +129,15 @@ def _finish(
     """Refit the rows that are marked in ``scores`` (rows x 5 x targets), and total the results."""
     rows, marked = data.rows, scores[:, 4] > 0
     refitted = np.flatnonzero(marked.any(axis=1))
-    for row in tracked(refitted, len(refitted), "Refitting"):
+    for row in tracked(refitted.tolist(), len(refitted), "Refitting"):
         others = design_without(design, rows, row)
         for target in np.flatnonzero(marked[row]):
             with nested():
-                posterior = refit(others, int(target), int(row))
-            scores[row, :3, target] = posterior.score_rows(rows[row : row + 1])[0]
+                posterior = refit(others, int(target), row)
+            scores[row, :3, target] = posterior.score_rows(rows[row : row + 1].load())[0]
     elpd_i, errors, pit, in_sample = scores[:, :4].swapaxes(0, 1)
-    y, weights = rows.y, rows.precisions
+    data = data.outline
+    y, weights = data.rows.y, data.rows.precisions
     baseline = leave_one_out_baseline(y, weights)
     r2, influence = r2_terms(weights[:, None] * errors**2, weights[:, None] * baseline**2)
     return LooResult(

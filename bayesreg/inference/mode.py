@@ -60,7 +60,7 @@ class Mode:
                 [(parts[:size] - parts[size : 2 * size]) * units, parts[2 * size :]]
             )
 
-        def loss(parts: Array) -> tuple[float, Array]:
+        def loss(parts: Array) -> tuple[Array, Array]:
             values = joined(parts)
             value, fit, prior = self._at(values)
             slope = -(fit + prior)

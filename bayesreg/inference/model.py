@@ -14,7 +14,7 @@ from bayesreg.numerics.scales import sigma_is_free
 
 
 def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
-    """Without ``rows``, the same likelihood is written in terms of the design's summary."""
+    """Without ``rows`` in memory, the same likelihood is written with the design's summary."""
     design = spec.design
     by_target = () if spec.targets is None else ("target",)
     coords = {
@@ -49,7 +49,7 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
         level = each(design.totals.y_centre.mean) + (flat * design.flat_level).sum(axis=-1)
         pm.Deterministic("intercept", level - beta @ design.totals.x_centre.mean, dims=by_target)
 
-        if rows is None:
+        if rows is None or not rows.in_memory:
             misfit = ((each(design.response.T) - theta @ design.matrix.T) ** 2).sum(axis=-1)
             gap = each(design.flat_fit.T) - theta @ design.coupling.T - flat
             misfit += (gap**2).sum(axis=-1) + each(design.outside)

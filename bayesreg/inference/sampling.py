@@ -127,6 +127,7 @@ class _PointTrace(NDArray):
     """Records the points as they are, with nothing to compile, and never yields a partial run."""
 
     chains: list["_PointTrace"]
+    samples: dict[str, np.ndarray]
     cut_short = False
 
     def setup(self, *args: Any, **kwargs: Any) -> None:

@@ -20,9 +20,9 @@ _EXTRA_DIMS = {"beta": ("feature",), "y": ("obs",)}
 
 
 def build_tree(
-    spec: Spec, data: Data | None, draws: Sequence[Draws], stats: dict[str, Any], seed: Any
+    spec: Spec, data: Data, draws: Sequence[Draws], stats: dict[str, Any], seed: Any
 ) -> xr.DataTree:
-    """Without ``data``, the groups that have a value for each row are left out."""
+    """The groups that have a value for each row need the rows in memory."""
     rng = np.random.default_rng(seed)
     groups = {"posterior": posterior_group(spec, draws)}
     attrs = {"penalty_applies_to": columns_note(spec.standardized)}
@@ -33,7 +33,8 @@ def build_tree(
     if spec.learns_ratio:
         shares = rng.beta(*spec.scales[-2:], (len(draws), *draws[0].sigma.shape))
         groups["prior"] = _group(spec, [{"signal_share": share} for share in shares])
-    if data is not None:
+    attrs["pointwise"] = "none: the rows are not in memory"
+    if data.rows.in_memory:
         integrated = needs_integration(spec, data.rows)
         kept = [thin(spec, one, integrated) for one in draws]
         groups |= _row_groups(spec, data, kept, integrated, rng)

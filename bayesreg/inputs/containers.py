@@ -30,6 +30,11 @@ def unpack(container: Any, what: str) -> Unpacked:
     if isinstance(container, pd.Index | pd.api.extensions.ExtensionArray):
         flat = container.to_flat_index() if isinstance(container, pd.MultiIndex) else container
         return Unpacked(pd.Series(flat))
+    if is_dask(container):
+        raise ValueError(
+            f"{what} is a Dask collection, but this needs all its rows in memory. Call "
+            f"{what}.compute() first."
+        )
     if is_xarray(container):
         return _from_xarray(container, what)
     if sparse.issparse(container):
@@ -46,6 +51,10 @@ def unpack(container: Any, what: str) -> Unpacked:
     if isinstance(native, nw.DataFrame | nw.LazyFrame):
         return _from_frame(native.collect() if isinstance(native, nw.LazyFrame) else native)
     return _from_array_like(container, what)
+
+
+def is_dask(container: Any) -> bool:
+    return type(container).__module__.partition(".")[0] == "dask"
 
 
 def is_xarray(container: Any) -> bool:
@@ -94,7 +103,8 @@ def _from_array_like(container: Any, what: str) -> Unpacked:
     if array.dtype.kind in "US" and not isinstance(container, np.ndarray):
         array = np.asarray(container, dtype=object)  # so that numbers beside text stay numbers
     if np.ma.is_masked(container):
-        array = np.where(container.mask, np.nan if array.dtype.kind in "biuf" else None, array)
+        array = array.astype(float if array.dtype.kind in "biuf" else object)
+        array[container.mask] = np.nan
     return Unpacked(array)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.columns import Schema, to_floats
-from bayesreg.inputs.containers import Unpacked, is_xarray, listed, unpack
+from bayesreg.inputs.containers import Unpacked, is_dask, is_xarray, listed, unpack
 from bayesreg.inputs.timeline import Timeline, date_levels, index_times
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
@@ -55,6 +55,15 @@ class Data:
         return labels if self.kept is None else labels[self.kept]
 
     @property
+    def n_targets(self) -> int:
+        return 1 if self.targets is None else len(self.targets)
+
+    @property
+    def outline(self) -> "Data":
+        """The data with everything but X certain to be in memory."""
+        return self
+
+    @property
     def is_dated(self) -> bool:
         return self.times is not None or bool(date_levels(self.labels))
 
@@ -86,17 +95,32 @@ def read_data(
     """Read training data."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if is_dask(X):
+        from bayesreg.inputs.chunked import read_chunked
+
+        return read_chunked(X, y, sample_weight, times, groups, owner)
     if is_xarray(X) and is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]:
         X = X.T
     table = unpack(X, "X")
-    data = _read(table, Schema.of(table), y, sample_weight, times, groups, owner)
-    if not len(data):
+    data = read_rows(table, Schema.of(table), y, sample_weight, times, groups, owner)
+    require_rows(len(data), data.given)
+    return data
+
+
+def require_rows(kept: int, given: int) -> None:
+    if not given:
         raise ValueError("X has 0 samples (rows), and a fit needs at least 1.")
-    weights = data.rows.weights
-    if weights is not None and not weights.all():
-        kept = np.flatnonzero(weights)
-        if not len(kept):
-            raise ValueError("Every sample_weight is zero. Give at least one row a weight.")
+    if not kept:
+        raise ValueError("Every sample_weight is zero. Give at least one row a weight.")
+
+
+def read_rows(
+    table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
+) -> Data:
+    """Read any number of training rows, and drop those of zero weight."""
+    data = _read(table, schema, y, weights, times, groups, owner)
+    if data.rows.weights is not None and not data.rows.weights.all():
+        kept = np.flatnonzero(data.rows.weights)
         data = replace(
             data,
             rows=data.rows[kept],
@@ -188,7 +212,7 @@ def _read_response(y: Unpacked) -> tuple[Array, pd.Index | None, Hashable]:
 
 
 def _read_weights(weights: Any, aligner: "_Aligner") -> Array:
-    if np.ndim(weights) == 0:
+    if np.isscalar(weights):
         weights = np.full(aligner.count, weights)
     schema = Schema(1, pd.Index(["sample_weight"]))
     matrix = to_floats(aligner.vector(weights, "sample_weight").to_frame(), "the weights", schema)
@@ -224,7 +248,7 @@ class _Aligner:
             self.labels, self._source = labels, what
         if labels.equals(self.labels):
             return unpacked
-        return unpacked._replace(values=values.iloc[self._positions(labels, what)])
+        return unpacked._replace(values=values.take(self._positions(labels, what), axis=0))
 
     def _positions(self, labels: pd.Index, what: str) -> np.ndarray:
         assert self.labels is not None

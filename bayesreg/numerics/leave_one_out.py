@@ -14,7 +14,6 @@ from scipy.linalg import blas, lapack
 from bayesreg.numerics.design import Design, Rotated
 from bayesreg.numerics.mixture import Mixture
 from bayesreg.numerics.problem import Array
-from bayesreg.numerics.quadrature import roughness
 from bayesreg.numerics.ridge import residual_factors
 from bayesreg.numerics.ridge_posterior import RidgePosterior
 from bayesreg.numerics.rows import Rows
@@ -68,7 +67,8 @@ def geometry(design: Design, rotated: Rotated, rows: Rows) -> Geometry:
         basis *= root_weights
         slack = 1 - precisions * row_squares(located.flat) - row_squares(basis)
     floor = np.full(len(rows), 1e-7)
-    if design.totals.reflected and spectrum.rank == design.dof:
+    if spectrum.rank == design.dof:  # least squares leaves nothing
+        slack, residual = 0 * slack, 0 * residual
         floor = np.where(row_squares(basis) > 1e-12, 0.0, np.inf)
     return Geometry(basis, np.maximum(slack, 1e-18 * (floor > 0)), residual, floor, precisions)
 
@@ -158,15 +158,9 @@ def exact_scores(posterior: RidgePosterior, rows: Geometry) -> Array:
         rows, terms, posterior.scales, nodes, prior_weights, posterior.design.dof
     )
     at_y = np.zeros(len(rows.basis))
-    weights = np.log(np.maximum(prior_weights, 1e-300)) - held_out.log_components(at_y)
-    peak = weights.max(axis=1)
-    weights = np.exp(weights - peak[:, None])
-    total = weights.sum(axis=1)
-    weights /= total[:, None]
-    refit = np.vecdot(weights, unsafe) > 1e-4
-    if len(nodes) > 1:  # an outlier moves its own posterior off the nodes
-        refit |= (weights[:, 0] + weights[:, -1] > 1e-9) | (roughness(weights) > 5e-4)
-    scores = reweighted_scores(held_out, -peak - np.log(total), weights)
+    log_inverse, weights, refit = posterior.rule.reweigh(-held_out.log_components(at_y))
+    refit |= np.vecdot(weights, unsafe) > 1e-4
+    scores = reweighted_scores(held_out, -log_inverse, weights)
     return np.column_stack([scores, in_sample.logpdf(at_y), refit])
 
 

@@ -72,7 +72,7 @@ class Mixture:
         spread = np.sqrt(self.average((loc - mean[:, None]) ** 2 + scale**2))
         quantile = np.clip(mean + standard * spread, low, high)
         active, precision = np.arange(len(loc)), 1 / scale
-        for _ in range(200):
+        for attempt in range(300):
             guess = quantile[active]
             z = (guess[:, None] - loc) * precision
             below = self.average(_cdf(z, self.dof))
@@ -82,8 +82,10 @@ class Mixture:
                 probit = special.ndtri(below)
                 better = guess + (goal - probit) * np.exp(_log_density(probit, np.inf)) / density
             trusted = (low <= better) & (better <= high)
+            done = trusted & (np.abs(goal - probit) < 1e-5)
+            if attempt > 5 and attempt % 2:  # Newton's steps can cycle within the bracket
+                trusted = done
             quantile[active] = np.where(trusted, better, (low + high) / 2)
-            done = trusted & (np.abs(goal - probit) < 1e-4)
             done |= high - low <= 1e-12 * spread[active] + 1e-15 * np.abs(guess)
             if done.all():
                 break

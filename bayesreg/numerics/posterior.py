@@ -69,6 +69,9 @@ class Posterior(ABC):
     def predictive_sd(self, X: Array, weights: Array) -> Array:
         return self.predictive(X, weights).sd()
 
+    def log_predictive(self, rows: Rows) -> Array:
+        return self.predictive(rows.X, rows.precisions).logpdf(self.observed(rows))
+
     def observed(self, rows: Rows) -> Array:
         """This target's y, less its centre."""
         origin, shift = self.design.totals.y_centre
@@ -77,7 +80,9 @@ class Posterior(ABC):
     def score_rows(self, rows: Rows) -> Array:
         """Rows x 3: each new row's log density, error (y less its mean) and PIT."""
         predictive, y = self.predictive(rows.X, rows.precisions), self.observed(rows)
-        return np.column_stack([predictive.logpdf(y), y - predictive.mean(), predictive.cdf(y)])
+        return np.column_stack(
+            [self.log_predictive(rows), y - predictive.mean(), predictive.cdf(y)]
+        )
 
 
 class SampledPosterior(Posterior):
@@ -139,6 +144,6 @@ def given_draws(design: Design, draws: Draws, X: Array, weights: Array) -> Mixtu
     """The rows' normal densities under each of the pooled draws."""
     loc = design.totals.x_centre.deviations(X) @ draws.beta.T
     loc += draws.level
-    alike = np.all(weights == weights[:1])
+    alike = len(weights) and np.all(weights == weights[0])
     scale = draws.sigma / np.sqrt(weights[: 1 if alike else None, None])
     return Mixture(loc, scale, np.full(len(draws.sigma), 1 / len(draws.sigma)), np.inf)

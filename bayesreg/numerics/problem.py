@@ -1,6 +1,6 @@
 """What solvers and samplers work on, and the state of a sampler."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,9 @@ class Problem(NamedTuple):
 
 
 class State(NamedTuple):
-    """One posterior draw: ``theta[j] ~ Normal(0, scale**2 * local[j])`` under the prior."""
+    """One draw, or a stack of them. The prior is ``theta[j] ~ Normal(0, scale**2 * local[j])``."""
 
     theta: Array
     local: Array
-    sigma: float
-    scale: float
+    sigma: Any
+    scale: Any

@@ -23,10 +23,25 @@ _MOST_NODES = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """Nodes, evenly spaced after a smooth map, and their normalised weights."""
+    """Nodes, evenly spaced after a smooth map, their normalised weights, and the log integral."""
 
     nodes: Array
     weights: Array
+    log_mass: float
+
+    def reweigh(self, log_factors: Array) -> tuple[Array, Array, np.ndarray]:
+        """Multiply the density by each row's factors at the nodes.
+
+        Returns the log mean of the factors, the new weights, and whether the nodes fail to cover
+        or resolve the product.
+        """
+        weights = log_factors + np.log(np.maximum(self.weights, 1e-300))
+        peak = weights.max(axis=1)
+        weights -= peak[:, None]
+        total = np.exp(weights, out=weights).sum(axis=1)
+        weights /= total[:, None]
+        missed = (weights[:, 0] + weights[:, -1] > 1e-9) | (_roughness(weights) > 5e-4)
+        return peak + np.log(total), weights, missed & (len(self.nodes) > 1)
 
     def refined(self, log_density: LogDensity) -> "Rule":
         """Some two thousand cells over the same range, for quantiles and draws."""
@@ -47,17 +62,17 @@ class Cells(Rule):
     @classmethod
     def between(cls, edges: Array, log_density: LogDensity) -> "Cells":
         nodes = (edges[1:] + edges[:-1]) / 2
-        return cls(nodes, _normalised(log_density(nodes) + np.log(np.diff(edges))), edges)
+        return cls(nodes, *_normalised(log_density(nodes) + np.log(np.diff(edges))), edges)
 
     @cached_property
     def _cumulative(self) -> Array:
         return np.concatenate([[0.0], np.cumsum(self.weights)])
 
     def quantile(self, probability: Array | float) -> Array:
-        return np.interp(probability, self._cumulative, self.edges)
+        return np.asarray(np.interp(probability, self._cumulative, self.edges))
 
 
-def roughness(weights: Array) -> Array:
+def _roughness(weights: Array) -> Array:
     """The weights' spectrum near the grid's limit. The rule's error is below its square."""
     angles = 0.9 * np.pi * np.arange(weights.shape[-1])
     return np.hypot(weights @ np.cos(angles), weights @ np.sin(angles))
@@ -77,11 +92,11 @@ def integrate(log_density: LogDensity, low: float, high: float) -> Rule:
     while last - first < _MOST_NODES * step:
         grid = np.arange(first, last + step, step)
         nodes = centre + stretch * np.sinh(grid)
-        weights = _normalised(log_density(nodes) + np.log(np.cosh(grid)))
-        if roughness(weights) < _ROUGHNESS:
+        weights, log_mass = _normalised(log_density(nodes) + np.log(stretch * step * np.cosh(grid)))
+        if _roughness(weights) < _ROUGHNESS:
             used = np.flatnonzero(weights > np.exp(-_NEGLIGIBLE))
             kept = slice(max(used[0] - 1, 0), used[-1] + 2)
-            return Rule(nodes[kept], weights[kept])
+            return Rule(nodes[kept], weights[kept], log_mass)
         step *= 0.7
     raise _unresolved()
 
@@ -116,9 +131,11 @@ def _width(points: Array, values: Array) -> float:
     return max(curvature, 1.0) ** -0.5
 
 
-def _normalised(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
+def _normalised(log_weights: Array) -> tuple[Array, float]:
+    peak = log_weights.max()
+    weights = np.exp(log_weights - peak)
+    total = weights.sum()
+    return weights / total, float(peak + np.log(total))
 
 
 def _unresolved() -> ValueError:

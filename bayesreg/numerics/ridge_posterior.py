@@ -17,6 +17,7 @@ from bayesreg.numerics.mixture import Mixture
 from bayesreg.numerics.posterior import Posterior
 from bayesreg.numerics.problem import Array, State
 from bayesreg.numerics.quadrature import Rule, integrate
+from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.scales import Scales, log_marginal, sigma_is_free, tied_variance
 from bayesreg.numerics.summary import row_squares
 
@@ -33,10 +34,10 @@ class RidgePosterior(Posterior):
         if np.sum(self.rule.weights * errors) > _TOLERATED_ERROR:
             self._integrate(design.exact_rotation)
         self.components = len(self.rule.nodes)
-        variances, self._noise = self._given(self.rule.nodes)
+        variances, noise = self._given(self.rule.nodes)
         self.theta = self.spectrum.expand(self.rule.weights @ variances * self._pull)
         self.coef, self.level = design.coefficients(self.theta, target), 0.0
-        self.sigma = float(self.rule.weights @ np.sqrt(self._noise))
+        self.sigma = float(self.rule.weights @ np.sqrt(noise))
         if sigma_is_free(scales):
             self.sigma *= math.sqrt(self.dof / 2) / special.poch((self.dof - 1) / 2, 0.5)
 
@@ -54,9 +55,10 @@ class RidgePosterior(Posterior):
             marks = [self.scales.even_log_ratio]
             if self.spectrum.rank:
                 marks += [math.log(self.spectrum.squares[end]) for end in (0, -1)]
-            self.rule = integrate(self.log_density, min(marks), max(marks))
+            self._landmarks = min(marks), max(marks)
+            self.rule = integrate(self.log_density, *self._landmarks)
         else:
-            self.rule = Rule(np.array([self.scales.log_ratio]), np.ones(1))
+            self.rule = Rule(np.array([self.scales.log_ratio]), np.ones(1), 0.0)
 
     def log_density(self, log_ratio: Array) -> Array:
         """The log posterior of ``log(lam)``, up to a constant."""
@@ -77,24 +79,53 @@ class RidgePosterior(Posterior):
             return variances, (self._outside + lam * (variances @ self._energy)) / self.dof
         return variances, tied_variance(self.scales, log_ratio)
 
-    def _mixture(self, coordinates: Array, in_null_space: Array, flat: Array | float) -> Mixture:
+    def _mixture(
+        self,
+        coordinates: Array,
+        in_null_space: Array,
+        flat: Array | float,
+        nodes: Array | None = None,
+    ) -> Mixture:
         """Linear functions of theta, plus independent noise of variance ``flat * sigma^2``."""
-        variances = self._given(self.rule.nodes)[0].T
-        spread = coordinates**2 @ variances
-        spread += np.reshape(flat, (-1, 1))
+        nodes = self.rule.nodes if nodes is None else nodes
+        variances, noise = self._given(nodes)
+        spread = coordinates**2 @ variances.T
         if self.spectrum.has_null_space:
-            spread += np.outer(in_null_space, np.exp(-self.rule.nodes))
-        spread *= self._noise
-        loc = coordinates @ (variances * self._pull[:, None])
+            spread += np.outer(in_null_space, np.exp(-nodes))
+        spread *= noise
+        if self.spectrum.rank == self.design.dof and math.isnan(self.scales.sigma):
+            # As sigma nears 0 a training row's density grows without bound: stop short of rounding.
+            noise = np.maximum(noise, 1e-20 * self._energy.mean())
+        spread += np.reshape(flat, (-1, 1)) * noise
+        loc = coordinates @ (variances * self._pull).T
         return Mixture(loc, np.sqrt(spread, out=spread), self.rule.weights, self.dof)
 
-    def _located(self, rows: Located, noise: Array | float) -> Mixture:
-        mixture = self._mixture(*self.spectrum.split(rows.reduced), row_squares(rows.flat) + noise)
+    def _located(self, rows: Located, noise: Array | float, nodes: Array | None = None) -> Mixture:
+        flat = row_squares(rows.flat) + noise
+        mixture = self._mixture(*self.spectrum.split(rows.reduced), flat, nodes)
         mixture.loc[:] += rows.base[:, self.target, None]
         return mixture
 
     def predictive(self, X: Array, weights: Array) -> Mixture:
         return self._located(self.design.locate(X), 1 / weights)
+
+    def log_predictive(self, rows: Rows) -> Array:
+        predictive, y = self.predictive(rows.X, rows.precisions), self.observed(rows)
+        densities, _, missed = self.rule.reweigh(predictive.log_components(y))
+        for row in np.flatnonzero(missed):
+            densities[row] = self._log_predictive_of_outlier(rows[row : row + 1])
+        return densities
+
+    def _log_predictive_of_outlier(self, row: Rows) -> float:
+        """An outlier's density comes from values of lam that the posterior's nodes pass over."""
+        located, y = self.design.locate(row.X), self.observed(row)
+
+        def joint(nodes: Array) -> Array:
+            with np.errstate(over="ignore"):
+                given = self._located(located, 1 / row.precisions, nodes).log_components(y)[0]
+            return self.log_density(nodes) + given
+
+        return integrate(joint, *self._landmarks).log_mass - self.rule.log_mass
 
     def _describe_slopes(self, prob: float | None) -> Array:
         """Features x 1, the sd; or features x 3, as in ``coef_bounds``."""

@@ -1,7 +1,8 @@
 """Training rows as validated arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import ClassVar, NoReturn
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class Rows:
     y: Array
     weights: Array | None = None
 
+    in_memory: ClassVar[bool] = True
+
     def __len__(self) -> int:
         return len(self.X)
 
@@ -29,6 +32,13 @@ class Rows:
     def precisions(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def require_in_memory(self) -> None:
+        """Raise unless the rows are in memory."""
+
+    def load(self) -> "Rows":
+        """The same rows, in memory."""
+        return self
+
     def copy(self) -> "Rows":
         weights = None if self.weights is None else self.weights.copy()
         return Rows(self.X.copy(order="K"), self.y.copy(), weights)
@@ -36,9 +46,31 @@ class Rows:
     def summarise(self, centred: bool) -> Summary:
         return summarise(self.X, self.y, self.weights, centred)
 
+    def summarise_each(
+        self, selections: Iterable[slice | np.ndarray], centred: bool
+    ) -> Iterator[Summary]:
+        return (self[rows].summarise(centred) for rows in selections)
+
     def without(self, row: int) -> "Rows":
         return self[np.arange(len(self)) != row]
 
     def map_blocks[T](self, function: Callable[["Rows"], T]) -> list[T]:
         """What ``function`` gives for each block of rows, in order."""
         return [function(self[piece]) for piece in blocks(len(self), self.X.shape[1], least=512)]
+
+
+class AbsentRows(Rows):
+    """Stands for rows that are not in memory, and says so to whatever reads them."""
+
+    in_memory = False
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def require_in_memory(self) -> NoReturn:
+        raise ValueError(f"This needs all the rows in memory. {self.reason}")
+
+    X = y = weights = property(require_in_memory)  # type: ignore[assignment]
+
+    def copy(self) -> Rows:
+        return self

@@ -1,7 +1,7 @@
 """Choosing a penalty by cross-validation."""
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from bayesreg.numerics.leave_one_out import Geometry, design_without, map_geomet
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge import solve_ridge
 from bayesreg.numerics.rows import Rows
-from bayesreg.numerics.summary import Summary, column_squares
+from bayesreg.numerics.summary import Summary, column_squares, merge
 
 _GRID_SIZE, _LEAST_PER_DECADE = 100, 10
 _MOST_EXTENSIONS = 14
+# Where merging the other folds' summaries is cheaper than reading their rows again.
+_TALL, _FEW_CELLS, _MOST_MERGED = 3, 2**15, 20
 
 
 class Solver(Protocol):
@@ -87,6 +89,29 @@ def path_losses(solve: Solver, design: Design, lams: Array, test: Summary) -> Ar
     return losses + test.outside
 
 
+def fold_summaries(
+    rows: Rows, folds: list[tuple[Any, Any]], width: int, centred: bool
+) -> Iterator[tuple[Summary, Summary]]:
+    """Each fold's training and test summaries. A few tall folds take one pass over the rows."""
+    is_tall = len(rows) > _TALL * width * len(folds) and len(rows) * width > _FEW_CELLS
+    if is_tall and len(folds) <= _MOST_MERGED and _is_partition(folds, len(rows)):
+        parts = list(rows.summarise_each((test for _, test in folds), centred))
+        return ((merge(parts[:at] + parts[at + 1 :]), test) for at, test in enumerate(parts))
+    sides = rows.summarise_each((side for fold in folds for side in fold), centred)
+    return zip(sides, sides, strict=True)
+
+
+def _is_partition(folds: list[tuple[Any, Any]], count: int) -> bool:
+    """Whether every row is tested once, and trained on in all the other folds."""
+
+    def covers(*parts: np.ndarray) -> bool:
+        return bool(np.all(np.bincount(np.concatenate(parts), minlength=count) == 1))
+
+    if not all(isinstance(side, np.ndarray) for fold in folds for side in fold):
+        return False
+    return covers(*(test for _, test in folds)) and all(covers(*fold) for fold in folds)
+
+
 def fold_curve(solve: Solver, folds: Iterable[tuple[Design, Summary]], lams: Array) -> Curve:
     """The curve over pairs of a training design and a test summary."""
     scored = ((path_losses(solve, train, lams, test), test.totals.weight) for train, test in folds)
@@ -106,7 +131,7 @@ def pooled_curve(lams: Array, scored: Iterable[tuple[Array, float]]) -> Curve:
 
 def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
     """Ridge's curve in closed form, at one scaling of the columns."""
-    rotated, targets = design.rotated(lams.min()), range(rows.y.shape[1])
+    rotated, targets = design.rotated(lams.min()), range(len(design.outside))
 
     def block_sums(block: Geometry) -> tuple[Array, np.ndarray]:
         sums = np.empty((2, len(lams), len(targets)))
@@ -121,7 +146,7 @@ def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
 
     parts, unsafe = zip(*map_geometry(design, rotated, rows, block_sums), strict=True)
     sums = np.sum(parts, axis=0)
-    for row in np.flatnonzero(np.concatenate(unsafe)):
+    for row in np.flatnonzero(np.concatenate(unsafe)).tolist():
         test = rows[row : row + 1].summarise(design.totals.centred)
         losses = path_losses(solve_ridge, design_without(design, rows, row), lams, test)
         sums += losses, losses**2 / test.totals.weight

@@ -1,0 +1,237 @@
+"""Dask arrays and DataFrames: each chunk takes the same input path as a table in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import dask.bag as db
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs.columns import Schema
+from bayesreg.inputs.containers import is_dask, unpack
+from bayesreg.inputs.data import Data, read_rows, require_rows
+from bayesreg.inputs.timeline import Timeline
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.rows import AbsentRows, Rows
+from bayesreg.numerics.summary import Summary, merge
+
+_UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
+
+
+class _Tally(NamedTuple):
+    """What one pass learns from a run of chunks. ``counts`` are their rows of non-zero weight."""
+
+    summary: Summary | None
+    counts: list[int]
+    given: int
+    dated: bool
+
+
+class ChunkedRows(AbsentRows):
+    """Rows as a list of delayed ``Data``. Every method that reads them is one pass."""
+
+    def __init__(self, chunks: list[Any]) -> None:
+        super().__init__("X is a Dask collection: call X.compute() first, or use a sample of it.")
+        self.chunks = chunks
+        self._tally: _Tally | None = None
+        self._outline: Data | None = None
+
+    @property
+    def tally(self) -> _Tally:
+        if self._tally is None:
+            self.summarise(True)
+        assert self._tally is not None
+        return self._tally
+
+    @property
+    def outline(self) -> Data:
+        if self._outline is None:
+            self.map_blocks(len)
+        assert self._outline is not None
+        return self._outline
+
+    def __len__(self) -> int:
+        return sum(self.tally.counts)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "ChunkedRows":
+        chosen = np.zeros(len(self), dtype=bool)
+        chosen[rows] = True
+        masks = np.split(chosen, np.cumsum(self.tally.counts)[:-1])
+        return ChunkedRows(
+            [
+                chunk if mask.all() else dask.delayed(_select)(chunk, np.packbits(mask))
+                for chunk, mask in zip(self.chunks, masks, strict=True)
+                if mask.any()
+            ]
+        )
+
+    def load(self) -> Rows:
+        return _stack([data.rows for data in dask.compute(*self.chunks)])
+
+    def summarise(self, centred: bool) -> Summary:
+        self._tally = self._reduction(centred).compute()
+        return _summary_of(self.tally)
+
+    def summarise_each(
+        self, selections: Iterable[slice | np.ndarray], centred: bool
+    ) -> Iterator[Summary]:
+        reductions = [self[rows]._reduction(centred) for rows in selections]
+        return map(_summary_of, dask.compute(*reductions))
+
+    def _reduction(self, centred: bool) -> Any:
+        tallies = db.from_delayed([dask.delayed(_count)(chunk, centred) for chunk in self.chunks])
+        return tallies.reduction(_combine, _combine)
+
+    def map_blocks[T](self, function: Callable[[Rows], T]) -> list[T]:
+        shared = dask.delayed(function, traverse=False)
+        visits = dask.compute(*(dask.delayed(_visit)(shared, chunk) for chunk in self.chunks))
+        if [len(outline) for _, outline in visits] != self.tally.counts:
+            raise ValueError("The Dask collection has changed since the fit. Fit the model again.")
+        self._outline = _join([outline for _, outline in visits])
+        return [result for results, _ in visits for result in results]
+
+
+class ChunkedData(Data):
+    rows: ChunkedRows
+
+    @property
+    def is_dated(self) -> bool:
+        return self.rows.tally.dated
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return self.outline.timeline if self.is_dated else None
+
+    @property
+    def outline(self) -> Data:
+        return self.rows.outline
+
+
+def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: str) -> Data:
+    """Describe the data from their metadata. Nothing is computed yet."""
+    if times is not None or groups is not None:
+        raise ValueError(
+            "times and groups need all the rows in memory. With a Dask collection, put the dates "
+            "in the index, or pass the splits as cv."
+        )
+    table = unpack(_empty(X), "X")
+    schema = Schema.of(table)
+    for position, levels in schema.levels.items():
+        if _UNKNOWN_CATEGORIES in levels:
+            raise ValueError(
+                f"Column {schema.names[position]!r} is categorical, but Dask does not know its "
+                "levels. Call .categorize() on the DataFrame first."
+            )
+    blank = read_rows(table._replace(rows=None), schema, _empty(y), None, None, None, owner)
+    read = dask.delayed(partial(_read_chunk, schema, owner))
+    rows = ChunkedRows([read(*chunk) for chunk in _aligned_chunks(X, y, weights)])
+    return ChunkedData(rows, schema, targets=blank.targets, y_name=blank.y_name)
+
+
+def map_chunks(function: Callable[..., Array], model: Any, X: Any, y: Any, weights: Any) -> Any:
+    """The lazy array of ``function(model, X, y, weights)`` over the chunks."""
+    blank = function(model, _empty(X), None if y is None else _empty(y), None)
+    shared, apply = dask.delayed(model, traverse=False), dask.delayed(function)
+    chunks = _aligned_chunks(X, y, weights)
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(chunks)
+    parts = [
+        da.from_delayed(apply(shared, *chunk), (size, *blank.shape[1:]), meta=blank)
+        for chunk, size in zip(chunks, sizes, strict=True)
+    ]
+    return da.concatenate(parts)
+
+
+def _empty(table: Any) -> Any:
+    """No rows, with the columns of ``table``."""
+    if isinstance(table, da.Array):
+        return np.empty((0, *table.shape[1:]), table.dtype)
+    return table._meta if is_dask(table) else unpack(table, "y").values[:0]
+
+
+def _aligned_chunks(X: Any, y: Any, weights: Any) -> list[tuple[Any, ...]]:
+    sizes = X.chunks[0] if isinstance(X, da.Array) and not np.isnan(X.shape[0]) else None
+    chunks = [_chunks(X, sizes, "X")]
+    for what, vector in {"y": y, "sample_weight": weights}.items():
+        is_one = vector is None or np.isscalar(vector)
+        chunks.append([vector] * len(chunks[0]) if is_one else _chunks(vector, sizes, what))
+        if len(chunks[-1]) != len(chunks[0]):
+            raise ValueError(
+                f"X has {len(chunks[0])} chunks of rows, but {what} has {len(chunks[-1])}. Take "
+                "both from one DataFrame, or give them the same chunks."
+            )
+    return list(zip(*chunks, strict=True))
+
+
+def _chunks(table: Any, sizes: tuple[int, ...] | None, what: str) -> list[Any]:
+    # Left unoptimised, X and y keep the tasks that they share, so their source is read once.
+    if is_dask(table) and not isinstance(table, da.Array):
+        return table.to_delayed(optimize_graph=False)
+    if not is_dask(table):
+        if sizes is None:
+            raise ValueError(
+                f"{what} is in memory, but the sizes of X's chunks are unknown. Make {what} a "
+                "Dask collection with the same chunks, such as a column of the same DataFrame."
+            )
+        table = da.from_array(np.array(table), name=False)
+    layout: dict[int, Any] = dict.fromkeys(range(1, table.ndim), -1)
+    if sizes is not None and not np.isnan(table.shape[0]) and table.chunks[0] != sizes:
+        if len(table) != sum(sizes):
+            raise ValueError(f"{what} has {len(table)} rows, but X has {sum(sizes)}.")
+        layout[0] = sizes
+    return list(table.rechunk(layout).to_delayed(optimize_graph=False).ravel())
+
+
+def _read_chunk(schema: Schema, owner: str, X: Any, y: Any, weights: Any) -> Data:
+    return read_rows(unpack(X, "X"), schema, y, weights, None, None, owner)
+
+
+def _select(data: Data, packed: np.ndarray) -> Data:
+    rows = data.rows[np.unpackbits(packed, count=len(data)).astype(bool)]
+    return Data(rows, data.schema, given=len(rows))
+
+
+def _count(data: Data, centred: bool) -> list[_Tally]:
+    summary = data.rows.summarise(centred) if len(data) else None
+    return [_Tally(summary, [len(data)], data.given, data.is_dated)]
+
+
+def _combine(tallies: Iterable[_Tally]) -> _Tally:
+    summaries, counts, given, dated = zip(*tallies, strict=True)
+    parts = [summary for summary in summaries if summary is not None]
+    flat_counts = [count for run in counts for count in run]
+    return _Tally(merge(parts) if parts else None, flat_counts, sum(given), any(dated))
+
+
+def _summary_of(tally: _Tally) -> Summary:
+    require_rows(sum(tally.counts), tally.given)
+    assert tally.summary is not None
+    return tally.summary._replace(totals=tally.summary.totals._replace(reflected=False))
+
+
+def _visit[T](function: Callable[[Rows], T], data: Data) -> tuple[list[T], Data]:
+    rows = data.rows
+    outline = replace(data, rows=Rows(np.empty((len(rows), 0)), rows.y, rows.weights))
+    return rows.map_blocks(function) if len(rows) else [], outline
+
+
+def _stack(parts: list[Rows]) -> Rows:
+    X, y, weights = ([getattr(part, name) for part in parts] for name in ("X", "y", "weights"))
+    stacked = None if weights[0] is None else np.concatenate(weights)
+    return Rows(np.concatenate(X), np.concatenate(y), stacked)
+
+
+def _join(parts: list[Data]) -> Data:
+    starts = np.cumsum([0, *(part.given for part in parts)])
+    kept = None
+    if any(part.kept is not None for part in parts):
+        own = (np.arange(part.given) if part.kept is None else part.kept for part in parts)
+        kept = np.concatenate([rows + start for rows, start in zip(own, starts, strict=False)])
+    labels: pd.Index | None = parts[0].labels
+    if labels is not None:
+        labels = labels.append([part.labels for part in parts[1:]])
+    rows = _stack([part.rows for part in parts])
+    return replace(parts[0], rows=rows, labels=labels, given=int(starts[-1]), kept=kept)

@@ -1,0 +1,32 @@
+"""Data whose answers are known by construction, and simulated problems."""
+
+import itertools
+
+import numpy as np
+
+import bayesreg as br
+
+# A full factorial design: the columns are orthogonal, and abc is orthogonal to them all.
+H_X = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
+H_Y = 10 + H_X @ [3, -2, 0.25] + 0.5 * H_X.prod(axis=1)
+K_X = np.array([[1, 4], [2, 1], [3, 5], [5, 2], [8, 7], [13, 3]], dtype=float)
+K_Y = np.array([3, 6, 4, 11, 9, 24], dtype=float)
+
+BAYESIAN = [br.BayesianRidge, br.BayesianLasso, br.BayesianHorseshoe]
+SAMPLED = BAYESIAN[1:]
+MODELS = [br.Ridge, br.Lasso, *BAYESIAN]
+
+
+def seeded(model, **keywords):
+    return model(**keywords, **({"random_state": 0} if model in BAYESIAN else {}))
+
+
+def simulate(n, p, seed=0, r2=0.6, signals=5, rho=0.5):
+    """Correlated columns in uneven units, with offsets."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    for j in range(1, p):
+        X[:, j] = rho * X[:, j - 1] + np.sqrt(1 - rho**2) * X[:, j]
+    signal = X[:, :signals] @ rng.standard_normal(min(signals, p))
+    y = 3 + np.sqrt(r2) * signal / signal.std() + np.sqrt(1 - r2) * rng.standard_normal(n)
+    return X * rng.uniform(0.5, 3, p) + rng.normal(0, 2, p), y

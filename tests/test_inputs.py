@@ -1,0 +1,147 @@
+"""Tables as users bring them: labels, categories, and errors that name their cause."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.model_selection import cross_val_predict
+
+import bayesreg as br
+from tests.cases import BAYESIAN, MODELS, seeded, simulate
+
+FITS = [
+    *(lambda X, y, w=None, model=model: model().fit(X, y, w) for model in MODELS),
+    lambda X, y, w=None: br.ridge_path(X, y, sample_weight=w),
+    lambda X, y, w=None: br.lasso_path(X, y, sample_weight=w),
+    lambda X, y, w=None: br.compare_map(br.Ridge(1), X, y, w),
+    lambda X, y, w=None: br.nested_cv(br.Ridge(), X, y, sample_weight=w),
+    lambda X, y, w=None: br.walk_forward(br.Ridge(1), X, y, min_train=9, sample_weight=w),
+]
+
+
+@pytest.fixture
+def table():
+    X, y = simulate(24, 3)
+    index = [f"row {i}" for i in range(24)]
+    return pd.DataFrame(X, index, ["a", "b", "c"]), pd.Series(y, index, name="sales")
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_errors_name_the_cause_the_column_and_the_way_out(fit, table):
+    X, y = table
+    holes = np.arange(24) < 2
+    faults = [
+        (X.assign(b=X["b"].mask(holes)), y, None, r"missing.*'b' \(2\).*Drop"),
+        (X.assign(b=X["b"].astype("Float64").mask(holes)), y, None, r"missing.*'b' \(2\)"),
+        (X.assign(b=pd.Categorical([None, *"ab" * 11, "a"])), y, None, r"missing.*'b' \(1\)"),
+        (np.ma.masked_array(X, np.outer(holes, [0, 1, 0])), y, None, r"missing.*'x1' \(2\)"),
+        (pl.DataFrame({"k": [None, *range(23)]}), y, None, r"missing.*'k' \(1\)"),
+        (X.assign(c=np.inf), y, None, r"inf.*'c' \(24\)"),
+        (X * 1e200, y, None, "beyond.*'a'.*Rescale"),
+        (X.assign(b="4,766.18"), y, None, "'b'.*text.*4,766.18.*to_numeric"),
+        ([[1, "2"]] * 24, y, None, "'x1'.*text"),
+        (X.assign(b=pd.date_range("2020", periods=24)), y, None, "'b'.*dates.*set_index"),
+        (X.assign(b=1j), y, None, "'b'.*complex"),
+        (X.set_axis(["a", "b", "a"], axis=1), y, None, "duplicate.*'a'"),
+        (X["a"], y, None, "Reshape"),
+        ([[1, 2], [3]], [1, 2], None, "differ in length"),
+        (X[:0], y[:0], None, "0 samples"),
+        (X, y.mask(holes), None, r"y has missing.*'sales' \(2\)"),
+        (X, y.astype(str), None, "'sales'.*text"),
+        (X, y.astype("category"), None, "'sales'.*categorical"),
+        (X, y[1:], None, "X has 24 rows"),
+        (X, y.reset_index(drop=True), None, "index of y.*'row 0'.*to_numpy"),
+        (
+            X.rename(lambda label: label[:5]),
+            y.rename(lambda label: label[:5])[::-1],
+            None,
+            "repeats",
+        ),
+        (X, y, -np.ones(24), "negative"),
+        (X, y, np.zeros(24), "zero"),
+        (X, y, np.full(24, np.nan), "sample_weight has missing"),
+        (sparse.eye_array(10**6), np.ones(10**6), None, "GB.*fewer rows or columns"),
+    ]
+    for *arguments, message in faults:
+        with pytest.raises(ValueError, match=message):
+            fit(*arguments)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_rows_and_columns_are_matched_by_label(model, table):
+    X, y = table
+    X, weights = X.set_axis([7, 3, 5], axis=1), pd.Series(np.linspace(1, 3, 24), y.index)
+    reference = seeded(model).fit(X, y, weights)
+    fitted = seeded(model).fit(X, y[::-1], weights.sample(frac=1, random_state=0))
+    assert_allclose(fitted.coef_, reference.coef_)
+    assert_allclose(fitted.predict(X[[3, 5, 7]].assign(extra="text")), reference.predict(X))
+    assert fitted.score(X, y[::-1]) == reference.score(X, y)
+    assert fitted.predict(X[:1]).shape == (1,)
+    with pytest.raises(ValueError, match=r"missing the column\(s\) 5"):
+        fitted.predict(X[[7, 3]])
+
+
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_labels_come_back(model, table):
+    X, y = table
+    fitted = seeded(model).fit(X, y)
+    assert list(fitted.summary().index) == list(fitted.sample()["posterior"]["feature"]) == list(X)
+    bounds = fitted.predict_interval(X[3:5], prob=0.975)
+    assert (list(bounds.index), list(bounds)) == (["row 3", "row 4"], ["lower_97.5", "upper_97.5"])
+    assert fitted.log_predictive_density(X, y[::-1]).index.equals(X.index)
+    assert fitted.loo().predictions.index.equals(X.index)
+    assert fitted.predict_interval(X[:0]).shape == (0, 2)
+
+
+def test_xarray_is_read_by_its_dimensions(table):
+    X, y = table
+    array = xr.DataArray(X, dims=["day", "signal"])
+    target = xr.DataArray(y[::-1], dims=["day"])
+    reference = br.Ridge(1).fit(X, y)
+    for given in array, array.T, array.to_dataset("signal"):
+        fitted = br.Ridge(1).fit(given, target)
+        assert_allclose(fitted.coef_, reference.coef_)
+        assert list(fitted.features_) == list(X)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_categorical_columns(model, table):
+    X, y = table
+    X = X.assign(shop=pd.Categorical([30, *[10, 20] * 11, 10]), open=np.arange(24) % 3 == 0)
+    fitted = seeded(model).fit(X, y)
+    assert list(fitted.features_) == ["a", "b", "c", "shop[10]", "shop[20]", "shop[30]", "open"]
+    dummies = pd.get_dummies(X).iloc[:, [0, 1, 2, 4, 5, 6, 3]]
+    expected = seeded(model).fit(dummies, y).predict(dummies)
+    assert_allclose(fitted.predict(X), expected)
+    recoded = X.assign(shop=X["shop"].cat.reorder_categories([30, 20, 10]))
+    assert_allclose(fitted.predict(recoded), expected)
+    assert_allclose(fitted.predict(X.astype({"shop": int})), expected)
+    assert np.isfinite(cross_val_predict(seeded(model), X, y, cv=2)).all()
+    with pytest.raises(ValueError, match=r"'shop'.*unseen.*40"):
+        fitted.predict(X.assign(shop=40))
+
+
+def test_polars_categories_and_a_penalty_factor_by_name(table):
+    X, y = table
+    shops = list("xyz") * 8
+    frame = pl.from_pandas(X).with_columns(shop=pl.Series(shops, dtype=pl.Categorical))
+    fitted = br.Ridge(1e12, penalty_factor={"shop": 0}).fit(frame, y)
+    assert list(fitted.features_[3:]) == ["shop[x]", "shop[y]", "shop[z]"]
+    assert_allclose(fitted.predict(frame), y.groupby(shops).transform("mean"))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_column_vector_is_one_target(model, table):
+    X, y = table
+    if model in (br.Ridge, br.BayesianRidge):
+        fitted = model().fit(X, y.to_frame())
+    else:
+        with pytest.warns(DataConversionWarning):
+            fitted = seeded(model).fit(X, y.to_frame())
+        with pytest.raises(ValueError, match="MultiOutputRegressor"):
+            model().fit(X, X)
+    assert_allclose(fitted.predict(X), seeded(model).fit(X, y).predict(X))

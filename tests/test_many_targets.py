@@ -1,0 +1,55 @@
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesreg as br
+from tests.cases import simulate
+
+
+@pytest.fixture(params=[(40, 5), (15, 30)])
+def problem(request):
+    X, y = simulate(*request.param)
+    noise = np.random.default_rng(1).standard_normal(len(y))
+    Y = pd.DataFrame({"plain": y, "noise": 1e6 * noise, "sharp": X[:, 0] + 1e-3 * noise})
+    return pd.DataFrame(X), Y, np.linspace(1, 2, len(y))
+
+
+@pytest.mark.parametrize("cv", [None, 4])
+def test_ridge_equals_separate_fits(problem, cv):
+    X, Y, weights = problem
+    joint = br.Ridge(cv=cv).fit(X, Y, weights)
+    for at, target in enumerate(Y):
+        single = br.Ridge(cv=cv).fit(X, Y[target], weights)
+        assert joint.lam_[target] == pytest.approx(single.lam_)
+        assert_allclose(joint.predict(X)[:, at], single.predict(X))
+    assert_allclose(br.Ridge(joint.lam_).fit(X, Y, weights).coef_, joint.coef_)
+    assert br.ridge_path(X, Y, [1, 2])["coef"].dims == ("lam", "target", "feature")
+
+
+def test_bayesian_ridge_equals_separate_fits(problem):
+    X, Y, weights = problem
+    joint = br.BayesianRidge().fit(X, Y, weights)
+    result = joint.loo()
+    for at, target in enumerate(Y):
+        single = br.BayesianRidge().fit(X, Y[target], weights)
+        assert_allclose(joint.summary().loc[target], single.summary(), atol=1e-12)
+        assert joint.sigma_[at] == pytest.approx(single.sigma_)
+        assert joint.map().lam_[target] == pytest.approx(single.map().lam_)
+        assert_allclose(joint.predict(X, True)[1][:, at], single.predict(X, True)[1])
+        assert_allclose(joint.predict_interval(X)[target], single.predict_interval(X))
+        densities = joint.log_predictive_density(X, Y.iloc[:, ::-1])[target]
+        assert_allclose(densities, single.log_predictive_density(X, Y[target]))
+        assert_allclose(result.elpd_i.sel(target=target), single.loo().elpd_i)
+        assert result.r2[target] == pytest.approx(single.loo().r2)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+def test_the_tree_has_a_target_dimension(problem):
+    model = br.BayesianRidge(random_state=0).fit(*problem)
+    tree = model.sample()
+    means = tree["posterior"]["beta"].mean(["chain", "draw"]).transpose("target", "feature")
+    assert np.all(np.abs(means - model.coef_) < 4.5 * model.coef_sd_ / np.sqrt(4000))
+    assert az.loo(tree).elpd == pytest.approx(model.loo().elpd, abs=1)
+    assert model.to_pymc().named_vars_to_dims["sigma"] == ("target",)
