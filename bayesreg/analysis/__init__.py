@@ -1,0 +1,1 @@
+"""What a penalty does to a fit: shrinkage by direction, bias and variance, and stability."""
