@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from itertools import batched
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +16,15 @@ from bayesreg.numerics.design import Design, Options, columns_note
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.summary import Summary
-from bayesreg.numerics.tuning import Curve, extend, fold_curve, path_coefficients, with_null_model
+from bayesreg.numerics.tridiagonal import solve_ridge_once
+from bayesreg.numerics.tuning import (
+    Curve,
+    extend,
+    fold_curve,
+    fold_summaries,
+    path_coefficients,
+    with_null_model,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -85,7 +92,7 @@ class PointModel(LinearModel):
                 evaluate = self._validator(data, options, design)
             else:
                 evaluate = self._fold_validator(data, options, folds)
-            curve = self._widened(evaluate, evaluate(self._candidates(design)))
+            curve = self._widened(evaluate, evaluate(self._candidates(lambda: design)))
             if rule == "1se" and np.isnan(curve.se).any():
                 raise ValueError(
                     "rule='1se' needs a standard error, so cv needs at least 2 splits."
@@ -139,10 +146,10 @@ class PointModel(LinearModel):
             raise ValueError("lam is given by target, but its labels are not the columns of y.")
         return non_negative("lam", [lam[target] for target in data.targets])
 
-    def _candidates(self, design: Design) -> Array:
+    def _candidates(self, design: Callable[[], Design]) -> Array:
         """The falling penalties that tuning starts with."""
         if self.lam is None:
-            return with_null_model(self._grid(design))
+            return with_null_model(self._grid(design()))
         return np.unique(non_negative("lam", self.lam))[::-1]
 
     def _widened(self, evaluate: Callable[[Array], Curve], curve: Curve) -> Curve:
@@ -156,16 +163,17 @@ class PointModel(LinearModel):
     def _fold_validator(
         self, data: Data, options: Options, folds: list[Fold]
     ) -> Callable[[Array], Curve]:
-        def prepared() -> Iterator[tuple[Design, Summary]]:
-            sides = (rows for fold in folds for rows in fold)
-            summaries = data.rows.summarise_each(sides, options.fit_intercept)
-            return ((options.design(train), test) for train, test in batched(summaries, 2))
-
         width = len(data.schema.features)
+        solve = solve_ridge_once if self._exponent == 2 else self._solve
+
+        def prepared() -> Iterator[tuple[Design, Summary]]:
+            summaries = fold_summaries(data.rows, folds, width, options.fit_intercept)
+            return ((options.design(train), test) for train, test in summaries)
+
         if len(folds) * min(len(data), width) * width > _MOST_CACHED_CELLS:
-            return lambda lams: fold_curve(self._solve, prepared(), lams)
+            return lambda lams: fold_curve(solve, prepared(), lams)
         cached = cache(lambda: list(prepared()))
-        return lambda lams: fold_curve(self._solve, cached(), lams)
+        return lambda lams: fold_curve(solve, cached(), lams)
 
     @property
     def cv_curve_(self) -> "xr.Dataset":

@@ -22,6 +22,7 @@ class _Entry(NamedTuple):
     weights: Array
     mse: Array
     scores: Pointwise
+    is_labelled: bool
 
 
 def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
@@ -58,7 +59,9 @@ def _entry(name: Hashable, model: Any) -> _Entry:
     if isinstance(model, Evaluation):
         tested = model.weights.notna().to_numpy()
         observed, weights = pd.DataFrame(model.observed)[tested], model.weights.to_numpy()[tested]
-        return _Entry(observed, weights, np.atleast_1d(model.mse), model._pointwise)
+        return _Entry(
+            observed, weights, np.atleast_1d(model.mse), model._pointwise, _is_labelled(model)
+        )
     from bayesreg.inference.loo import LooResult
 
     if isinstance(model, BayesianModel):
@@ -78,7 +81,14 @@ def _entry(name: Hashable, model: Any) -> _Entry:
     baseline_losses = weights[:, None] * leave_one_out_baseline(y, weights) ** 2
     densities = model.elpd_i.transpose("obs", ...).to_numpy().reshape(y.shape)
     scores = Pointwise(losses, baseline_losses, densities, Dependence())
-    return _Entry(observed, weights, losses.sum(axis=0) / weights.sum(), scores)
+    return _Entry(
+        observed, weights, losses.sum(axis=0) / weights.sum(), scores, _is_labelled(model)
+    )
+
+
+def _is_labelled(result: Any) -> bool:
+    index = result.weights.index
+    return not index.equals(pd.RangeIndex(len(index)))
 
 
 def _mismatch(one: _Entry, other: _Entry) -> str | None:
@@ -90,23 +100,19 @@ def _mismatch(one: _Entry, other: _Entry) -> str | None:
     if len(a) != len(b):
         return f"they were tested on different rows ({len(a)} and {len(b)} of them). {same_rows}"
     same_y = np.array_equal(a.to_numpy(), b.to_numpy())
-    # Positions stand in for the labels of unlabelled rows, and then y alone must tell.
-    labelled = not any(_are_positions(frame.index) for frame in (a, b))
-    same_labels = a.index.equals(b.index) or (not labelled and a.index.dtype != b.index.dtype)
-    if not (same_y and same_labels):
-        reordered = np.array_equal(np.sort(a, axis=0), np.sort(b, axis=0)) and not same_y
-        if reordered or (not same_labels and a.index.isin(b.index).all()):
+    same_labels = a.index.equals(b.index)
+    # Where either has no labels, y alone must tell.
+    by_label = one.is_labelled and other.is_labelled
+    if not same_y or (by_label and not same_labels):
+        reordered = not same_y and np.array_equal(np.sort(a, axis=0), np.sort(b, axis=0))
+        if reordered or (by_label and not same_labels and a.index.isin(b.index).all()):
             return "their rows are in a different order. Put them in one order before fitting."
-        if not same_labels:
-            return f"they were tested on different rows, going by their labels. {same_rows}"
+        if not same_labels and one.is_labelled == other.is_labelled:
+            return f"they were tested on different rows. {same_rows}"
         return "they have different values of y. Scores compare only on one y, in one unit."
     if not np.allclose(one.weights, other.weights, rtol=1e-12, atol=0):
         return "they have different weights. Give both the same sample_weight."
     return None
-
-
-def _are_positions(labels: pd.Index) -> bool:
-    return labels.dtype.kind == "i" and labels.is_monotonic_increasing
 
 
 def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
@@ -115,7 +121,7 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
 
     def paired_se(terms: Array) -> Array:
         """Rows that depend on each other for one model do so for any difference."""
-        return np.max([one.dependence.mean_se(terms) for one in scores], axis=0)
+        return np.array([one.dependence.mean_se(terms) for one in scores]).max(axis=0)
 
     def own_se(terms: Array, chosen: list[Pointwise]) -> Array:
         pairs = zip(chosen, terms.T, strict=True)

@@ -16,6 +16,7 @@ from bayesreg.inference.progress import nested, tracked
 from bayesreg.inputs.containers import listed
 from bayesreg.inputs.folds import Fold
 from bayesreg.numerics.design import columns_note
+from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scores import Dependence, r2_terms
 
@@ -24,6 +25,12 @@ _BATCHES_PER_WORKER = 4
 
 def run(learner: Learner, folds: list[Fold], n_jobs: int | None, title: str) -> list[Outcome]:
     """Each fold's outcome, in order. Workers take runs of folds, which share cached summaries."""
+    data = learner.sample.data
+    require_memory(
+        3.0 * len(folds) * data.n_targets * len(data.schema.features),
+        f"Keeping the coefficients of {len(folds):,} fits",
+        "Use fewer folds, or a larger step.",
+    )
     workers = effective_n_jobs(n_jobs)
     outcomes: Iterator[Outcome]
     if workers == 1:
@@ -80,6 +87,7 @@ def pool(
     gap: int,
     prob: float,
     method: str,
+    cautions: tuple[str, ...] = (),
 ) -> Evaluation:
     """Score the held-out predictions together, and label them like the user's rows."""
     sample, tests = learner.sample, _Tests(learner.sample, folds)
@@ -113,6 +121,7 @@ def pool(
         }
     return Evaluation(
         method=method,
+        cautions=cautions,
         r2=data.by_target(r2),
         r2_se=data.by_target(scores.dependence.mean_se(influence)),
         mse=data.by_target(scores.losses.sum(axis=0) / weights.sum()),

@@ -1,11 +1,10 @@
 """Any scikit-learn regressor, pipeline or search, refitted on the user's own container."""
 
-from numbers import Integral
+from copy import deepcopy
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
@@ -33,15 +32,13 @@ def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -
         )
     if y is None:
         raise ValueError("Evaluation needs the y of each row, but y is None.")
-    labels = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
     if is_xarray(X):
         is_flipped = is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]
-        X, labels, _ = unpack(X.T if is_flipped else X, "X")
-    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
+        X = X.T if is_flipped else X
+        return unpack(X, "X").values, read_labels(X, y, weights, **vectors)
+    if isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
         X = frame.collect().to_native()
-    (X,) = indexable(X)
-    count = X.shape[0] if hasattr(X, "shape") else len(X)
-    return X, read_labels(count, labels, y, weights, **vectors)
+    return indexable(X)[0], read_labels(X, y, weights, **vectors)
 
 
 class ForeignLearner(Learner):
@@ -49,36 +46,32 @@ class ForeignLearner(Learner):
 
     def __init__(self, estimator: Any, X: Any, sample: Sample, inner: InnerLoop, prob: float):
         self.X, self.sample, self.inner, self.prob = X, sample, inner, prob
+        # On independent rows a search's own folds cannot leak, so it is left as it is.
+        steers_searches = is_structured(sample.data) or inner.is_chosen
         parts = _parts(estimator)
-        self.tuned = [
+        self.tuners = [
             path
             for path, part in parts.items()
-            if isinstance(part, PointModel) and part._is_tuned()
+            if _is_tuned(part) or (steers_searches and _is_search(part))
         ]
-        # A search's own splitter is its author's choice, and is used as given.
-        takes_folds = is_structured(sample.data) or inner.is_chosen
-        self.searches = [
-            path
-            for path, part in parts.items()
-            if takes_folds and _is_search(part) and isinstance(part.cv, Integral | None)
-        ]
-        for path in self.tuned + self.searches:
+        for path in self.tuners:
             inner.setting(parts[path].cv)
-        if inner.is_chosen and not self.tuned and not self.searches:
+        if inner.is_chosen and not self.tuners:
             raise ValueError(
                 f"inner={inner.inner!r} has nothing to tune in this {type(estimator).__name__}. "
                 "Leave inner out, and set any cv on the estimator itself."
             )
         self.prototype = clone(estimator)
         weighted = sample.data.rows.weights is not None
-        self.weight_keyword = _weight_keyword(estimator) if weighted else None
+        self.weight_keywords = [_weight_keyword(estimator)] if weighted else []
 
     def __call__(self, fold: Fold) -> Outcome:
         train, test = self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
         X_train, X_test = (_safe_indexing(self.X, self.sample.positions[rows]) for rows in fold)
         model = self._prepared(train)
         y = train.rows.y[:, 0] if train.targets is None else train.rows.y
-        model.fit(X_train, y.copy(), **self._fit_keywords(train))
+        weights = {keyword: train.rows.precisions.copy() for keyword in self.weight_keywords}
+        model.fit(X_train, y.copy(), **weights)
         mean = np.asarray(model.predict(X_test), dtype=float)
         if mean.size != test.y.size or not np.isfinite(mean).all():
             raise ValueError(
@@ -95,26 +88,16 @@ class ForeignLearner(Learner):
     def _prepared(self, train: Data) -> Any:
         model = clone(self.prototype)
         parts = _parts(model)
-        for path in self.tuned:
-            own = parts[path].cv
-            folds = self.inner.folds(own, train) if is_structured(train) else None
-            parts[path].cv = (
-                self.inner.setting(own) if folds is None else FixedFolds(folds, len(train))
-            )
-        for path in self.searches:
-            rows, folds = np.arange(len(train)), self.inner.folds(parts[path].cv, train)
-            parts[path].cv = [(rows[seen], rows[unseen]) for seen, unseen in folds or []]
+        for tuner in (parts[path] for path in self.tuners):
+            if is_structured(train) or _is_search(tuner):
+                tuner.cv = FixedFolds(self.inner.folds(tuner.cv, train) or [], len(train))
+            else:
+                tuner.cv = deepcopy(self.inner.setting(tuner.cv))
         return model
 
-    def _fit_keywords(self, train: Data) -> dict[str, Any]:
-        keywords: dict[str, Any] = {}
-        if self.weight_keyword is not None:
-            keywords[self.weight_keyword] = train.rows.precisions.copy()
-        if train.groups is not None:
-            prefix, last = _end_of_pipeline(self.prototype)
-            if _is_search(last) and hasattr(last.cv, "split"):
-                keywords[f"{prefix}groups"] = train.groups
-        return keywords
+
+def _is_tuned(estimator: Any) -> bool:
+    return isinstance(estimator, PointModel) and estimator._is_tuned()
 
 
 def _is_classifier(estimator: Any) -> bool:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
 from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import Fold, WalkForward, is_forward, make_folds, purge
+from bayesreg.inputs.folds import Fold, WalkForward, is_forward, make_folds, purge, shares_groups
 
 DEFAULT_INNER = 5
 
@@ -63,7 +62,7 @@ class InnerLoop:
                 "The estimator's cv trains on rows that are no earlier than those it tests on. "
                 "Leave cv unset, or make it a number of folds or a bayesreg.WalkForward."
             )
-        if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in folds):
+        if groups is not None and shares_groups(folds, groups):
             raise ValueError(
                 "The estimator's cv puts a group on both sides of a split. Leave cv unset, or "
                 "make it a number of folds or a GroupKFold."

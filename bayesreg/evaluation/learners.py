@@ -75,10 +75,11 @@ class OwnLearner(Learner):
         self.candidates: Array | None = None
         if isinstance(estimator, PointModel) and estimator._is_tuned():
             inner.setting(estimator.cv)
-            # These see every row, so they serve only the score that is inflated on purpose.
-            options = estimator._options(sample.data.schema)
-            design = options.design(sample.data.rows.summarise(options.fit_intercept))
-            self.candidates = estimator._candidates(design)
+            # A default grid sees every row here, so it serves only the score that is meant to leak.
+            options, rows = estimator._options(sample.data.schema), sample.data.rows
+            self.candidates = estimator._candidates(
+                lambda: options.design(rows.summarise(options.fit_intercept))
+            )
         self.prototype: Any = clone(estimator)
         if isinstance(self.prototype, PosteriorModel):
             self.prototype.random_state = read_seed(self.prototype.random_state)

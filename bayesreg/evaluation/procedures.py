@@ -14,7 +14,7 @@ from bayesreg.evaluation.learners import Learner, OwnLearner
 from bayesreg.evaluation.result import Evaluation
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import WalkForward, make_folds
+from bayesreg.inputs.folds import Fold, WalkForward, is_forward, make_folds, shares_groups
 from bayesreg.inputs.settings import probability, whole
 
 
@@ -89,6 +89,7 @@ def nested_cv(
         gap=gap,
         prob=prob,
         method=f"Cross-validation of {type(estimator).__name__} in {len(folds):,} folds",
+        cautions=_cautions(folds, sample.data),
     )
 
 
@@ -146,6 +147,16 @@ def walk_forward(
         prob=prob,
         method=f"Walk-forward of {type(estimator).__name__} in {len(folds):,} steps",
     )
+
+
+def _cautions(folds: list[Fold], data: Data) -> tuple[str, ...]:
+    """A splitter is used as given, but the result says what it lets through."""
+    cautions = []
+    if data.timeline is not None and not is_forward(folds, data.timeline):
+        cautions.append("These folds train on the future of dated rows, which flatters a forecast.")
+    if data.groups is not None and shares_groups(folds, data.groups):
+        cautions.append("These folds put a group on both sides, so they do not test new groups.")
+    return tuple(cautions)
 
 
 def _is_own(estimator: Any) -> bool:

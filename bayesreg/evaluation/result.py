@@ -58,9 +58,12 @@ class Evaluation:
         Folds x features, or x (target, feature).
     method : str
         How the rows were split.
+    cautions : tuple of str
+        Leaks that a splitter, used as given, lets through. They are printed too.
     """
 
     method: str
+    cautions: tuple[str, ...]
     r2: Any
     r2_se: Any
     mse: Any
@@ -91,7 +94,7 @@ class Evaluation:
         return f"{self.method}: {self.weights.count():,} of {len(self.weights):,} rows tested."
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes = list(self.cautions)
         if self.lams is not None:
             low, middle, high = np.quantile(self.lams, [0, 0.5, 1], method="nearest")
             values = f"{low:.3g}" if low == high else f"{middle:.3g} ({low:.3g} to {high:.3g})"

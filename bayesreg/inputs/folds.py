@@ -15,7 +15,7 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 
-from bayesreg.inputs.containers import unpack
+from bayesreg.inputs.containers import is_xarray, unpack
 from bayesreg.inputs.data import Data, read_data
 from bayesreg.inputs.settings import whole
 from bayesreg.inputs.timeline import Timeline
@@ -95,8 +95,7 @@ class WalkForward(BaseCrossValidator):
         return range(first, count, whole("step", self.step, 1))
 
     def _timeline(self, X: Any) -> Timeline:
-        table = unpack(X, "X")
-        return timeline_or_order(read_labels(len(table.values), table.rows, times=self.times))
+        return timeline_or_order(read_labels(X, times=self.times))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +105,31 @@ class FixedFolds:
     folds: list[Fold]
     count: int
 
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+        if count_rows(X) != self.count:
+            raise ValueError(
+                "A model that tunes itself is fitted on part of the training rows, where their "
+                "times and groups cannot follow. Give it lam, or put lam in the search's grid."
+            )
+        rows = np.arange(self.count)
+        return ((rows[train], rows[test]) for train, test in self.folds)
 
-def read_labels(
-    count: int, labels: pd.Index | None, y: Any = None, weights: Any = None, **vectors: Any
-) -> Data:
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return len(self.folds)
+
+
+def count_rows(X: Any) -> int:
+    if is_xarray(X):
+        return len(unpack(X, "X").values)
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def read_labels(X: Any, y: Any = None, weights: Any = None, **vectors: Any) -> Data:
     """Read and align everything but the values of X, for which a column of zeros stands in."""
-    blank = np.zeros((count, 1))
+    blank = np.zeros((count_rows(X), 1))
+    labels = (
+        unpack(X, "X").rows if isinstance(X, pd.DataFrame | pd.Series) or is_xarray(X) else None
+    )
     X = blank if labels is None else pd.DataFrame(blank, labels)
     return read_data(X, blank if y is None else y, weights, **vectors)
 
@@ -147,6 +165,10 @@ def make_folds(cv: Any, data: Data, name: str = "cv", gap: int = 0) -> list[Fold
 
 def is_forward(folds: list[Fold], timeline: Timeline) -> bool:
     return all(timeline.ranks[train].max() < timeline.ranks[test].min() for train, test in folds)
+
+
+def shares_groups(folds: list[Fold], groups: np.ndarray) -> bool:
+    return any(np.isin(groups[train], groups[test]).any() for train, test in folds)
 
 
 def purge(folds: list[Fold], timeline: Timeline, gap: int, name: str) -> list[Fold]:
@@ -196,11 +218,16 @@ def _forward(count: int, timeline: Timeline, name: str, gap: int) -> list[Fold]:
     return list(WalkForward(first, gap=gap, step=size).folds(timeline))
 
 
+def _given_rows(data: Data) -> Any:
+    """A table of no columns, with a row for each given one."""
+    return np.empty((data.given, 0)) if data.labels is None else pd.DataFrame(index=data.labels)
+
+
 def _timeline_for(cv: WalkForward, data: Data, name: str) -> Timeline:
     if cv.times is None:
         return timeline_or_order(data)
     if len(cv.times) == data.given:
-        times = read_labels(data.given, data.labels, times=cv.times).times
+        times = read_labels(_given_rows(data), times=cv.times).times
         assert isinstance(times, pd.Index)
         return Timeline.of(times if data.kept is None else times[data.kept])
     if data.timeline is None:
@@ -225,22 +252,16 @@ def _groups_apart(folds: list[Fold], data: Data, name: str) -> list[Fold]:
 
 
 def _as_given(cv: Any, data: Data, name: str) -> list[Fold]:
-    if isinstance(cv, FixedFolds):
-        if cv.count != data.given:
-            raise ValueError(
-                "A model that tunes itself is fitted on part of the training rows, where their "
-                "times and groups cannot follow. Give it lam, or put lam in the search's grid."
-            )
-        return _of_kept_rows(cv.folds, data, name)
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         raise ValueError(f"{name} must be a number of folds, a splitter or splits, not {cv!r}.")
     if not hasattr(cv, "split"):
         return _of_kept_rows(cv, data, name)
-    if isinstance(cv, PredefinedSplit):  # it holds a number for each given row
-        return _of_kept_rows(cv.split(), data, name)
+    if isinstance(cv, PredefinedSplit | FixedFolds):  # these count the rows of zero weight too
+        return _of_kept_rows(list(cv.split(_given_rows(data))), data, name)
     X = data.rows.X if data.labels is None else pd.DataFrame(data.rows.X, data.index, copy=False)
     y = data.rows.y[:, 0] if data.targets is None else data.rows.y
-    return _checked(list(cv.split(X, y, data.groups)), name)
+    rows = np.arange(len(data))  # a splitter may give masks or lists
+    return _checked([(rows[a], rows[b]) for a, b in cv.split(X, y, data.groups)], name)
 
 
 def _of_kept_rows(splits: Any, data: Data, name: str) -> list[Fold]:
@@ -253,8 +274,8 @@ def _of_kept_rows(splits: Any, data: Data, name: str) -> list[Fold]:
         raise ValueError(
             f"{name} must hold (train, test) pairs of positions below {data.given}."
         ) from None
-    folds: list[Fold] = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
-    return _checked([fold for fold in folds if np.size(fold[1])], name)
+    folds = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+    return _checked([(train, test) for train, test in folds if len(test)], name)
 
 
 def _checked(folds: list[Any], name: str) -> list[Fold]:

@@ -70,7 +70,7 @@ def r2_terms(losses: Array, baseline_losses: Array) -> tuple[Array, Array]:
     """``1 - SSE / SSE0`` for each column, and each row's influence on it by the delta method."""
     with np.errstate(divide="ignore", invalid="ignore"):
         baseline = baseline_losses.mean(axis=0)
-        ratio = losses.mean(axis=0) / baseline
+        ratio = np.where(baseline > 0, losses.mean(axis=0) / baseline, np.nan)
         return 1 - ratio, (ratio * baseline_losses - losses) / baseline
 
 
