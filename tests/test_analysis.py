@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -253,6 +254,14 @@ def test_groups_and_dates_are_drawn_whole(by):
     assert all(len(rows) == 12 and len(set(units[rows])) == 4 for rows in drawn)
 
 
+def test_dated_rows_are_tuned_forward_inside_their_blocks():
+    X, y = problem(60, 3)
+    result = br.stability(
+        br.Lasso(), X, y, pairs=2, times=np.arange(60), groups=np.arange(60) // 10
+    )
+    assert result.coef_agreement > 0.8
+
+
 def test_a_strong_signal_is_stable_and_noise_is_not():
     rng = np.random.default_rng(3)
     X, noise = rng.standard_normal((200, 60)), rng.standard_normal(200)
@@ -292,6 +301,7 @@ def test_one_seed_fixes_the_sampling_too():
         ({"fraction": 1}, "between 0 and 1"),
         ({"groups": np.zeros(8)}, "no subsample"),
         ({"pairs": 0}, "pairs"),
+        ({"X": dask.array.from_array(H)}, "in memory"),
         ({"y": H}, "one target"),
         ({"estimator": br.Lasso()}, "subsample of 4 row"),
     ],

@@ -150,6 +150,14 @@ def test_cv_curve_with_a_given_lam_and_a_null_choice(ax):
     assert legend(ax)[1:] == ["null model (chosen)", "given lam = 3"]
 
 
+def test_a_deep_cv_minimum_gets_a_log_axis(ax):
+    tuned = br.Lasso().fit(X, 30 * X["f0"] + Y)
+    br.plots.cv_curve(tuned, ax=ax)
+    low, high = ax.get_ylim()
+    assert ax.get_yscale() == "log"
+    assert 0 < low < tuned.cv_curve_["mse"].min() < tuned.cv_curve_["mse"].max() < high
+
+
 def test_coefficients(ax):
     scaled = X * np.geomspace(1, 1e7, 8)
     model = br.BayesianRidge().fit(scaled, Y)

@@ -1,7 +1,7 @@
 """How far the coefficients and the selected set move when the rows change."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,7 @@ from sklearn.base import clone
 from bayesreg.estimators.base import LinearModel
 from bayesreg.estimators.report import SummaryFrame
 from bayesreg.inference.progress import nested, tracked
+from bayesreg.inputs.containers import is_dask
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.folds import timeline_or_order
 from bayesreg.inputs.settings import read_seed, whole
@@ -103,6 +104,10 @@ def stability(
     """
     if not isinstance(estimator, LinearModel):
         raise TypeError(f"stability takes a bayesreg model, not {type(estimator).__name__}.")
+    if any(map(is_dask, (X, y, sample_weight))):
+        raise ValueError(
+            "stability needs all the rows in memory. Call compute() on the data first."
+        )
     count = 2 * whole("pairs", pairs, 1)
     data = estimator._read(X, y, sample_weight, times=times, groups=groups)
     if data.targets is not None:
@@ -110,6 +115,8 @@ def stability(
     features, rng = data.schema.features, np.random.default_rng(read_seed(random_state))
     require_memory(4.0 * count * len(features), "Keeping the coefficients", "Lower pairs.")
     units = _units(data)
+    if data.is_dated and not hasattr(getattr(estimator, "cv", None), "split"):
+        data = replace(data, groups=None)  # forward folds must be free to cut through a block
     size = _subsample_size(fraction, units.max() + 1)
     coefs = np.empty((count, len(features)))
     for pair in tracked(range(pairs), pairs, "Subsampling"):
