@@ -90,6 +90,9 @@ class Evaluation:
             return pd.DataFrame(present)
         return pd.DataFrame(present, ["y" if self.observed.name is None else self.observed.name])
 
+    def _printed(self) -> pd.DataFrame:
+        return self.summary().round({"r2": 10, "naive_r2": 10})  # the null model's 0, not 1e-16
+
     def _header(self) -> str:
         return f"{self.method}: {self.weights.count():,} of {len(self.weights):,} rows tested."
 
@@ -105,11 +108,11 @@ class Evaluation:
         return notes
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(float_format=_brief, max_rows=_MOST_PRINTED)
+        table = self._printed().to_string(float_format=_brief, max_rows=_MOST_PRINTED)
         return "\n".join([self._header(), table, *self._notes()])
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(float_format=_brief, max_rows=_MOST_PRINTED)
+        table = self._printed().to_html(float_format=_brief, max_rows=_MOST_PRINTED)
         notes = "<br>".join(map(html.escape, self._notes()))
         return f"<p>{html.escape(self._header())}</p>{table}<p>{notes}</p>"
 
