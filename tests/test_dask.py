@@ -125,7 +125,7 @@ def test_a_fit_is_one_pass_and_loo_a_second():
         return block
 
     table = da.from_array(np.column_stack([X, y]), (30, -1)).map_blocks(read, meta=X)
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set(scheduler="threads"):
         model = br.BayesianRidge().fit(table[:, :3], table[:, 3])
         model.predict(table[:, :3])
         assert sum(reads) == 120

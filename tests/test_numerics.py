@@ -3,7 +3,7 @@
 import arviz as az
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
@@ -37,16 +37,18 @@ def test_merged_summaries_give_every_sum_of_squares(sizes, width, centred, colli
 @given(
     st.sampled_from([3, 7, 500, 2e7, np.inf]),
     st.sampled_from([0.01, 0.5, 0.95, 0.9999]),
+    st.sampled_from([(300, 9), (5, 500)]),
     st.integers(0, 99),
 )
-def test_mixture_intervals_have_their_probability(dof, prob, seed):
+@example(np.inf, 0.9999, (5, 500), 0)
+def test_mixture_intervals_have_their_probability(dof, prob, shape, seed):
     rng = np.random.default_rng(seed)
-    loc, scale = rng.normal(0, 5, (300, 9)), np.exp(rng.normal(0, 2, (300, 9)))
-    weights = rng.dirichlet(np.full(9, 0.5))
+    loc, scale = rng.normal(0, 5, shape), np.exp(rng.normal(0, 2, shape))
+    weights = rng.dirichlet(np.full(shape[1], 0.5))
     lower, upper = Mixture(loc, scale, weights, dof).interval(prob).T
     parts = stats.t(dof, loc, scale)
     tails = [parts.cdf(lower[:, None]) @ weights, parts.sf(upper[:, None]) @ weights]
-    assert_allclose(tails, (1 - prob) / 2, rtol=1e-4)
+    assert_allclose(tails, (1 - prob) / 2, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("gap", "sds"), [(12, (0.3, 0.05)), (-40, (2, 1e-3)), (1, (1, 1))])

@@ -12,11 +12,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 
-from bayesreg.inference.convergence import PACKAGE
+from bayesreg.estimators.report import SummaryFrame
 from bayesreg.inputs.columns import Schema
-from bayesreg.inputs.containers import is_dask
+from bayesreg.inputs.containers import PACKAGE, is_dask
 from bayesreg.inputs.data import Data, read_data, read_new
 from bayesreg.inputs.settings import one_of, read_penalty_factor
 from bayesreg.numerics.design import Design, Options
@@ -198,6 +198,18 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
 
         self._require_fitted()
         save(self, path)
+
+    def _overview(self) -> pd.DataFrame:
+        """The table that a notebook shows for the fitted model."""
+        columns = ["coef"] if self.targets_ is None else self.targets_
+        frame = SummaryFrame(self.coef_.T, self.features_, columns)
+        if self.targets_ is None:
+            frame.attrs["notes"] = [f"intercept {self.intercept_:.4g}"]
+        return frame
+
+    def _html_repr(self) -> str:
+        table = self._overview()._repr_html_() if self.__sklearn_is_fitted__() else None
+        return estimator_html_repr(self) + (table or "")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

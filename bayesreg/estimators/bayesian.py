@@ -19,9 +19,9 @@ from bayesreg.estimators.existence import (
     require_enough_rows,
 )
 from bayesreg.estimators.report import bound_labels, summary_frame
-from bayesreg.inference.convergence import PACKAGE, Run
+from bayesreg.inference.convergence import Run
 from bayesreg.inference.spec import Spec
-from bayesreg.inputs.containers import is_dask
+from bayesreg.inputs.containers import PACKAGE, is_dask
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.settings import one_of, positive, probability, read_seed, require_agreement
 from bayesreg.numerics.design import Design
@@ -189,6 +189,9 @@ class PosteriorModel(LinearModel):
         """
         posteriors = self._posteriors
         return summary_frame(self._spec, posteriors, self._median_lams(), probability(prob))
+
+    def _overview(self) -> pd.DataFrame:
+        return super()._overview() if isinstance(self._found, str) else self.summary()
 
     def predict(self, X: Any, return_std: bool = False, *, sample_weight: Any = None) -> Any:
         """The posterior predictive mean, and optionally its standard deviation.

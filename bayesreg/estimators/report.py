@@ -14,6 +14,7 @@ from bayesreg.numerics.posterior import Posterior
 from bayesreg.numerics.problem import Array
 
 _WIDE_SIGMA = 4.0  # the ratio of the ends of its 95% interval
+_USUAL_TAILS = np.array([0.025, 0.975])
 _MOST_TARGETS_NOTED = 5
 
 
@@ -25,7 +26,8 @@ class SummaryFrame(pd.DataFrame):
         return SummaryFrame
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.attrs.get("notes", [])])
+        with pd.option_context("display.max_columns", 20, "display.width", 120):
+            return "\n".join([super().__repr__(), *self.attrs.get("notes", [])])
 
     def _repr_html_(self) -> str | None:
         table, notes = super()._repr_html_(), map(html.escape, self.attrs.get("notes", []))
@@ -50,7 +52,7 @@ def summary_frame(
         for note in _notes(spec, one, lams[one.target], prob)
     ]
     if len(posteriors) > _MOST_TARGETS_NOTED:
-        vague = sum(map(_barely_identifies_sigma, posteriors))
+        vague = sum(_is_vague(one.sigma_quantile(_USUAL_TAILS)) for one in posteriors)
         notes.append(f"The data barely identify sigma for {vague} of {len(posteriors)} targets.")
     frame.attrs["notes"] = notes
     return frame
@@ -63,14 +65,15 @@ def _notes(spec: Spec, posterior: Posterior, lam: float, prob: float) -> list[st
         return f"{value:.4g} ({100 * prob:.10g}% interval {bounds[0]:.4g} to {bounds[1]:.4g})"
 
     totals, tails = spec.design.totals, np.array([1 - prob, 1 + prob]) / 2
-    notes = [f"sigma {stated(posterior.sigma, posterior.sigma_quantile(tails))}"]
+    sigma = posterior.sigma_quantile(np.concatenate([tails, _USUAL_TAILS]))
+    notes = [f"sigma {stated(posterior.sigma, sigma[:2])}"]
     if totals.centred:
         origin = posterior.predictive(np.zeros((1, spec.design.width)), np.array([np.inf]))
         centre = totals.y_centre.mean[posterior.target]
         intercept = stated(centre + origin.mean()[0], centre + origin.interval(prob)[0])
         notes.insert(0, f"intercept {intercept}")
     notes.append(f"lam {lam:.4g} (posterior median), for {columns_note(spec.standardized)}")
-    if _barely_identifies_sigma(posterior):
+    if _is_vague(sigma[2:]):
         notes.append(
             "The data barely identify sigma: they say little about how y's variance splits into "
             "signal and noise, so r2_prior matters."
@@ -78,6 +81,5 @@ def _notes(spec: Spec, posterior: Posterior, lam: float, prob: float) -> list[st
     return notes
 
 
-def _barely_identifies_sigma(posterior: Posterior) -> bool:
-    lower, upper = posterior.sigma_quantile(np.array([0.025, 0.975]))
-    return bool(upper > _WIDE_SIGMA * lower)
+def _is_vague(bounds: Array) -> bool:
+    return bool(bounds[1] > _WIDE_SIGMA * bounds[0])

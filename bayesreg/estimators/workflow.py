@@ -10,9 +10,9 @@ import numpy as np
 from bayesreg.estimators.bayesian import PosteriorModel
 from bayesreg.estimators.existence import NoPosteriorError, is_improper
 from bayesreg.estimators.point import PointModel
-from bayesreg.inference.convergence import PACKAGE, Run, diagnostics, warn_if_unconverged
+from bayesreg.inference.convergence import Run, diagnostics, warn_if_unconverged
 from bayesreg.inference.spec import Spec
-from bayesreg.inputs.containers import listed
+from bayesreg.inputs.containers import PACKAGE, listed
 from bayesreg.inputs.settings import non_negative, one_of, read_seed, whole
 from bayesreg.numerics.design import Design
 from bayesreg.numerics.memory import require_memory

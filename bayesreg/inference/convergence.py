@@ -1,7 +1,6 @@
 """Judging a sampler's run."""
 
 import warnings
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesreg.inference.spec import Spec
+from bayesreg.inputs.containers import PACKAGE
 from bayesreg.numerics.diagnostics import diagnose
 from bayesreg.numerics.posterior import Draws
 
-PACKAGE = (str(Path(__file__).parents[1]),)  # so that warnings point at the user's own line
 _HIGHEST_R_HAT, _LEAST_ESS = 1.01, 400
 
 

@@ -84,7 +84,8 @@ class ChunkedRows(AbsentRows):
 
     def _reduction(self, centred: bool) -> Any:
         tallies = db.from_delayed([dask.delayed(_count)(chunk, centred) for chunk in self.chunks])
-        return tallies.reduction(_combine, _combine)
+        # As a bag it would default to processes, and not to threads as arrays and frames do.
+        return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=False)
 
     def map_blocks[T](self, function: Callable[[Rows], T]) -> list[T]:
         shared = dask.delayed(function, traverse=False)

@@ -1,6 +1,7 @@
 """Every kind of table or vector, as either a pandas object or a NumPy array."""
 
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from bayesreg.numerics.memory import require_memory
 
+PACKAGE = (str(Path(__file__).parents[1]),)  # so that warnings point at the user's own line
 _PANDAS = (pd.DataFrame, pd.Series)
 
 

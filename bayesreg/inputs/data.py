@@ -104,6 +104,10 @@ def read_data(
     table = unpack(X, "X")
     data = read_rows(table, Schema.of(table), y, sample_weight, times, groups, owner)
     require_rows(len(data), data.given)
+    if table.columns is not None:
+        data.schema.warn_of_missing_codes(data.rows.X, "X")
+    if data.rows.y.min() < -99:
+        _target_schema(data.targets, data.y_name).warn_of_missing_codes(data.rows.y, "y")
     return data
 
 

@@ -9,6 +9,7 @@ from scipy import special
 from bayesreg.numerics.problem import Array
 
 _TABLE_CELLS, _TABLE_REACH = 2048, 10.0
+_MANY_COMPONENTS = 400  # as posterior draws have, whose sampler has loaded numba already
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +41,6 @@ class Mixture:
     def mean(self) -> Array:
         return self.average(self.loc)
 
-    def sd(self) -> Array:
-        inflation = 1 / (1 - 2 / self.dof)
-        spread = self.loc - self.mean()[:, None]
-        return np.sqrt(self.average(spread**2 + inflation * self.scale**2))
-
     def draw_components(self, rng: np.random.Generator) -> Array:
         shape = self.loc.shape
         noise = (
@@ -60,46 +56,64 @@ class Mixture:
         tail = (1 - prob) / 2
         if not self.scale.any():  # plain draws
             return np.quantile(self.loc, [tail, 1 - tail], axis=1).T
-        mirrored = Mixture(-self.loc, self.scale, self.weights, self.dof)
-        return np.column_stack([self._lower_quantile(tail), -mirrored._lower_quantile(tail)])
+        mean = self.mean()
+        loc = self.loc - mean[:, None]
+        spread = np.sqrt(
+            np.einsum("ij,ij,j->i", loc, loc, self.weights) + self.average(self.scale**2)
+        )
+        lower = self._lower_quantile(loc, spread, tail)
+        upper = -self._lower_quantile(np.negative(loc, out=loc), spread, tail)
+        return np.column_stack([lower, upper]) + mean[:, None]
 
-    def _lower_quantile(self, tail: float) -> Array:
-        """Newton's method on the probit of the distribution function, within a bracket."""
+    def _lower_quantile(self, loc: Array, spread: Array, tail: float) -> Array:
+        """Halley's method on the probit of the distribution function, within a bracket."""
         standard, goal = special.stdtrit(self.dof, tail), special.ndtri(tail)
-        loc, scale, mean = self.loc, np.broadcast_to(self.scale, self.loc.shape), self.mean()
-        own = loc + standard * scale
-        low, high = own.min(axis=1), own.max(axis=1)
-        spread = np.sqrt(self.average((loc - mean[:, None]) ** 2 + scale**2))
-        quantile = np.clip(mean + standard * spread, low, high)
-        active, precision = np.arange(len(loc)), 1 / scale
+        # No quantile is further out than this, by Markov's inequality.
+        high = spread * (2 / np.sqrt(tail * (1 - 2 / self.dof)) if self.dof > 2 else 1 / tail**2)
+        quantile, low = standard * spread, -high
+        active, precision = np.arange(len(loc)), 1 / self.scale
         for attempt in range(300):
             guess = quantile[active]
-            z = (guess[:, None] - loc) * precision
-            below = self.average(_cdf(z, self.dof))
-            density = self.average(np.exp(_log_density(z, self.dof)) * precision)
+            below, density, rise = self._derivatives(guess, loc, precision)
             low, high = np.where(below < tail, guess, low), np.where(below < tail, high, guess)
             with np.errstate(all="ignore"):
                 probit = special.ndtri(below)
-                better = guess + (goal - probit) * np.exp(_log_density(probit, np.inf)) / density
+                slope = density / np.exp(_log_density(probit, np.inf))
+                newton = (goal - probit) / slope
+                bend = newton * (probit * slope + rise / density) / 2
+                better = guess + newton / (1 + np.clip(bend, -0.5, 0.5))
             trusted = (low <= better) & (better <= high)
-            done = trusted & (np.abs(goal - probit) < 1e-5)
-            if attempt > 5 and attempt % 2:  # Newton's steps can cycle within the bracket
+            done = trusted & (np.abs(goal - probit) < 2e-3) & (np.abs(bend) < 1e-4)
+            if attempt > 5 and attempt % 2:  # the steps can cycle within the bracket
                 trusted = done
             quantile[active] = np.where(trusted, better, (low + high) / 2)
-            done |= high - low <= 1e-12 * spread[active] + 1e-15 * np.abs(guess)
+            done |= high - low <= 1e-13 * spread[active]
             if done.all():
                 break
             if done.any():
-                active, loc, precision, low, high = (
-                    values[~done] for values in (active, loc, precision, low, high)
-                )
+                active, loc, low, high = (values[~done] for values in (active, loc, low, high))
+                precision = precision[~done] if len(precision) > 1 else precision
         return quantile
+
+    def _derivatives(self, at: Array, loc: Array, precision: Array) -> Array:
+        """3 x rows: the distribution function and its first two derivatives."""
+        if self.dof == np.inf and loc.shape[1] >= _MANY_COMPONENTS:
+            from bayesreg.numerics.normal_sums import normal_sums  # numba is slow to import
+
+            return normal_sums(at, loc, precision, self.weights)
+        z = (at[:, None] - loc) * precision
+        density = np.exp(_log_density(z, self.dof)) * precision
+        pull = z if self.dof == np.inf else z * (self.dof + 1) / (self.dof + z * z)
+        terms = _cdf(z, self.dof), density, -density * precision * pull
+        return np.array([self.average(term) for term in terms])
 
 
 def _log_density(z: Array, dof: float) -> Array:
     terms = z * z
     if dof == np.inf:
-        return -0.5 * terms - 0.5 * np.log(2 * np.pi)
+        terms *= -0.5
+        terms -= 0.5 * np.log(2 * np.pi)
+        return terms
     terms /= dof
     np.log1p(terms, out=terms)
     terms *= -(dof + 1) / 2

@@ -66,8 +66,8 @@ class Posterior(ABC):
     @abstractmethod
     def sigma_quantile(self, probabilities: Array) -> Array: ...
 
-    def predictive_sd(self, X: Array, weights: Array) -> Array:
-        return self.predictive(X, weights).sd()
+    @abstractmethod
+    def predictive_sd(self, X: Array, weights: Array) -> Array: ...
 
     def log_predictive(self, rows: Rows) -> Array:
         return self.predictive(rows.X, rows.precisions).logpdf(self.observed(rows))

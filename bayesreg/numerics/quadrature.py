@@ -43,10 +43,12 @@ class Rule:
         missed = (weights[:, 0] + weights[:, -1] > 1e-9) | (_roughness(weights) > 5e-4)
         return peak + np.log(total), weights, missed & (len(self.nodes) > 1)
 
-    def refined(self, log_density: LogDensity) -> "Rule":
-        """Some two thousand cells over the same range, for quantiles and draws."""
+    def refined(self, log_density: LogDensity, cells: int) -> "Rule":
+        """Fine cells over the same range, for quantiles and draws."""
+        if len(self.nodes) == 1:
+            return self
         positions = np.arange(len(self.nodes))
-        edges = np.interp(np.linspace(0, positions[-1], 2049), positions, self.nodes)
+        edges = np.interp(np.linspace(0, positions[-1], cells + 1), positions, self.nodes)
         return Cells.between(edges, log_density)
 
     def quantile(self, probability: Array | float) -> Array:

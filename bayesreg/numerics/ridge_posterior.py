@@ -5,6 +5,7 @@ along the singular directions (Greengard, Gelman and Vehtari, arXiv:2011.04829).
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -127,41 +128,64 @@ class RidgePosterior(Posterior):
 
         return integrate(joint, *self._landmarks).log_mass - self.rule.log_mass
 
-    def _describe_slopes(self, prob: float | None) -> Array:
-        """Features x 1, the sd; or features x 3, as in ``coef_bounds``."""
+    @cached_property
+    def _second_moments(self) -> tuple[Array, float, float, Array]:
+        """The mean variance of each direction, of the null space and of the noise, and a root of
+        the covariance that lam's uncertainty adds."""
+        nodes, weights = self.rule.nodes, self.rule.weights
+        variances, noise = self._given(nodes)
+        noise = weights * noise / (1 - 2 / self.dof)
+        means = variances * self._pull
+        root = np.sqrt(weights)[:, None] * (means - weights @ means)
+        if len(root) > root.shape[1]:
+            root = np.linalg.qr(root, mode="r")
+        return noise @ variances, noise @ np.exp(-nodes), noise.sum(), root.T
 
-        def describe(mixture: Mixture, divisor: Array) -> Array:
-            if prob is None:
-                return (mixture.sd() / divisor)[:, None]
-            positive = 1 - mixture.cdf(np.zeros(len(divisor)))
-            return np.column_stack([mixture.interval(prob) / divisor[:, None], positive])
+    def _sd(self, coordinates: Array, in_null_space: Array, flat: Array | float) -> Array:
+        """The standard deviation of ``_mixture``, without its components."""
+        directions, null_space, noise, root = self._second_moments
+        given_lam = coordinates**2 @ directions + in_null_space * null_space + flat * noise
+        return np.sqrt(given_lam + row_squares(coordinates @ root))
 
-        _, penalised, divisor, unpenalised = self.design.scaling
-        table = np.zeros((self.design.width, 1 if prob is None else 3))
-        for piece in blocks(len(penalised), len(self.rule.nodes)) if len(penalised) else []:
-            mixture = self._mixture(*self.spectrum.split_axes(piece), 0.0)
-            table[penalised[piece]] = describe(mixture, divisor[piece])
-        if len(unpenalised):
-            mixture = self._located(self.design.locate_unpenalised(), 0.0)
-            table[unpenalised] = describe(mixture, np.ones(len(unpenalised)))
-        return table
+    def _located_sd(self, rows: Located, noise: Array | float) -> Array:
+        return self._sd(*self.spectrum.split(rows.reduced), row_squares(rows.flat) + noise)
+
+    def predictive_sd(self, X: Array, weights: Array) -> Array:
+        return self._located_sd(self.design.locate(X), 1 / weights)
+
+    def _axes(self) -> Iterator[tuple[np.ndarray, Array, tuple[Array, Array]]]:
+        """Blocks of the penalised features, with their divisors and their parts in the spectrum."""
+        _, penalised, divisor, _ = self.design.scaling
+        for piece in blocks(len(penalised), self.components):
+            yield penalised[piece], divisor[piece], self.spectrum.split_axes(piece)
 
     @cached_property
     def coef_sd(self) -> Array:
-        sd = self._describe_slopes(None)[:, 0]
+        sd = np.zeros(self.design.width)
+        # With very few directions, a learned tau^2 has no mean, and the null space no variance.
         learned = math.isnan(self.scales.scale) and math.isnan(self.scales.log_ratio)
-        if learned and self.spectrum.rank / 2 + self.scales.share_b <= 1:
-            # So few directions leave tau^2 without a mean, and the null space without a variance.
-            unseen = self.spectrum.split_axes(slice(0, None))[1] > 1e-12
-            sd[self.design.scaling.penalised[unseen]] = np.inf
+        is_unbounded = learned and self.spectrum.rank / 2 + self.scales.share_b <= 1
+        for features, divisor, (coordinates, unseen) in self._axes():
+            finite = self._sd(coordinates, unseen, 0.0) / divisor
+            sd[features] = np.where(is_unbounded & (unseen > 1e-12), np.inf, finite)
+        sd[self.design.scaling.unpenalised] = self._located_sd(self.design.locate_unpenalised(), 0)
         return sd
 
     def coef_bounds(self, prob: float) -> Array:
-        return self._describe_slopes(prob)
+        def describe(mixture: Mixture, divisor: Array | float) -> Array:
+            positive = 1 - mixture.cdf(np.zeros(len(mixture.loc)))
+            return np.column_stack([*mixture.interval(prob).T / divisor, positive])
+
+        table = np.zeros((self.design.width, 3))
+        for features, divisor, parts in self._axes():
+            table[features] = describe(self._mixture(*parts, 0.0), divisor)
+        if len(unpenalised := self.design.scaling.unpenalised):
+            table[unpenalised] = describe(self._located(self.design.locate_unpenalised(), 0.0), 1.0)
+        return table
 
     @cached_property
     def fine_rule(self) -> Rule:
-        return self.rule.refined(self.log_density) if len(self.rule.nodes) > 1 else self.rule
+        return self.rule.refined(self.log_density, 2048)
 
     def log_ratio_quantile(self, probabilities: Array) -> Array:
         return self.fine_rule.quantile(probabilities)
@@ -169,18 +193,19 @@ class RidgePosterior(Posterior):
     def sigma_quantile(self, probabilities: Array) -> Array:
         if not sigma_is_free(self.scales):
             return np.sqrt(tied_variance(self.scales, self.log_ratio_quantile(probabilities)))
-        half_misfit = self._given(self.fine_rule.nodes)[1] * self.dof / 2
+        rule = self.rule.refined(self.log_density, 384)
+        half_misfit, mass = self._given(rule.nodes)[1] * self.dof / 2, rule.weights
 
-        def excess(log_sigma: float, probability: float) -> float:
-            below = special.gammaincc(self.dof / 2, half_misfit * math.exp(-2 * log_sigma))
-            return below @ self.fine_rule.weights - probability
+        def excess(log_variance: float, probability: float) -> float:
+            below = special.gammaincc(self.dof / 2, half_misfit * math.exp(-log_variance))
+            return below @ mass - probability
 
-        centre = math.log(self.sigma)
-        roots = [
-            optimize.brentq(excess, centre - 100, centre + 30, args=(probability,), xtol=1e-9)
-            for probability in probabilities
-        ]
-        return np.exp(roots)
+        def quantile(probability: float) -> float:
+            own = np.log(half_misfit / special.gammainccinv(self.dof / 2, probability))
+            bracket = own.min() - 1e-3, own.max() + 1e-3
+            return math.exp(optimize.brentq(excess, *bracket, args=(probability,), xtol=1e-7) / 2)
+
+        return np.array([quantile(probability) for probability in probabilities])
 
     def draw(self, rng: np.random.Generator, count: int) -> State:
         """Independent draws, with lam continuous."""
