@@ -1,4 +1,4 @@
-"""Time adelie on one problem, in its own environment. runners.py describes the file formats."""
+"""Time adelie, in its own environment. external.py describes the exchange."""
 
 import sys
 import time
@@ -10,7 +10,7 @@ except ImportError:
     sys.exit(3)
 
 
-def main(problem_path: str, answer_path: str) -> None:
+def solve(problem_path: str, answer_path: str) -> None:
     """Read a problem, solve it repeatedly, and write the best time and the coefficients."""
     numbers = np.fromfile(problem_path)
     n_rows, n_columns = numbers[:2].astype(int)
@@ -19,20 +19,25 @@ def main(problem_path: str, answer_path: str) -> None:
     X = entries.reshape((n_rows, n_columns), order="F")
     options = {} if np.isnan(tolerance) else {"tol": tolerance, "max_iters": 10**9}
     times: list[float] = []
+    print("started", flush=True)
     while sum(times) < repeat_for:
         start = time.perf_counter()
         state = adelie.grpnet(
             X,
             adelie.glm.gaussian(y),
             lmda_path=alphas,
-            intercept=False,
             early_exit=False,
             progress_bar=False,
             **options,
         )
         times.append(time.perf_counter() - start)
+        if len(times) == 1:
+            print("solved", flush=True)
     np.concatenate([[min(times)], state.betas.toarray().ravel()]).tofile(answer_path)
+    print("written", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(adelie.__version__, flush=True)
+    for _ in sys.stdin:
+        solve(*sys.argv[1:])

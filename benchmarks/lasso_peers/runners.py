@@ -1,31 +1,29 @@
-"""A runner for each peer: ``runner(X, y, lams, tolerance)`` returns coefficients and seconds.
+"""A runner for each peer: ``runner(X, y, lams, tolerance, cap)`` returns coefficients and seconds.
 
-All minimise ``|y - X @ coef|**2 + lam * sum(abs(coef))`` with no intercept and no scaling, so pass
-centred data. Rows come back in the order of ``lams``, and are NaN where the peer gave up. The
-tolerance is in the peer's own terms; None means its default. Seconds are the best of several runs
-where runs are short, and leave out imports, compilation, start-up and the transfer of data. Each
-peer gets X in column-major order, which it prefers, for free.
+All minimise ``|y - intercept - X @ coef|**2 + lam * sum(abs(coef))`` with no scaling. A peer that
+fits no intercept is timed with the centring. Rows come back in the order of ``lams``, and are NaN
+where the peer gave up. The tolerance is in the peer's own terms; None means its default. A run
+longer than ``cap`` seconds raises ``OverTime``. Seconds are the best of several runs where runs are
+short, and leave out imports, compilation, start-up and the transfer of data. Each peer gets X in
+column-major order, which it prefers, for free.
 """
 
 import functools
 import importlib
 import os
 import shutil
-import subprocess
-import tempfile
-import time
-import warnings
 from collections.abc import Callable
-from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg.numerics.problem import Array
+from benchmarks.lasso_peers.external import ExternalSolver, PeerNotInstalledError
+from benchmarks.timing import best_of
 
 # A run is repeated until this many seconds are spent.
-_REPEAT_FOR = 0.2
+_REPEAT_FOR = 0.1
 _MANY_ITERATIONS = 1_000_000
 
 
@@ -36,21 +34,23 @@ class Fit(NamedTuple):
     seconds: float
 
 
-class PeerNotInstalledError(RuntimeError):
-    """The peer cannot be run here."""
+type Runner = Callable[[Array, Array, Array, float | None, float], Fit]
 
 
-type Runner = Callable[[Array, Array, Array, float | None], Fit]
+class Peer(NamedTuple):
+    """The default tolerance is ``10**-default_digits``, or None where there is no tolerance."""
+
+    run: Runner
+    default_digits: int | None
 
 
 def _in_our_convention(runner: Runner) -> Runner:
     """Adapt a runner that takes decreasing ``alphas = lams / (2 n)``, as every peer does."""
 
     @functools.wraps(runner)
-    def adapted(X: Array, y: Array, lams: Array, tolerance: float | None = None) -> Fit:
-        lams = np.asarray(lams, dtype=float)
+    def adapted(X: Array, y: Array, lams: Array, tolerance: float | None, cap: float) -> Fit:
         order = np.argsort(-lams)
-        fit = runner(np.asfortranarray(X), y, lams[order] / (2 * len(X)), tolerance)
+        fit = runner(np.asfortranarray(X), y, lams[order] / (2 * len(X)), tolerance, cap)
         coefs = np.full((len(lams), X.shape[1]), np.nan)
         coefs[order[: len(fit.coefs)]] = fit.coefs
         return Fit(coefs, fit.seconds)
@@ -58,15 +58,8 @@ def _in_our_convention(runner: Runner) -> Runner:
     return adapted
 
 
-def _timed(solve: Callable[[], Array]) -> Fit:
-    times: list[float] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # convergence is judged by the duality gap
-        while sum(times) < _REPEAT_FOR:
-            start = time.perf_counter()
-            coefs = solve()
-            times.append(time.perf_counter() - start)
-    return Fit(coefs, min(times))
+def _with_centring(solve: Callable[[Array, Array], Array], X: Array, y: Array, cap: float) -> Fit:
+    return Fit(*best_of(lambda: solve(X - X.mean(axis=0), y - y.mean()), _REPEAT_FOR, cap))
 
 
 def _import(name: str) -> ModuleType:
@@ -82,99 +75,87 @@ def _options(tolerance: float | None, max_iter: int = _MANY_ITERATIONS) -> dict[
 
 
 @_in_our_convention
-def sklearn_lasso(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
+def sklearn_lasso(X: Array, y: Array, alphas: Array, tolerance: float | None, cap: float) -> Fit:
     """Fit scikit-learn's ``Lasso`` afresh at each penalty: the peer for single fits."""
     lasso = _import("sklearn.linear_model").Lasso
-    models = [lasso(alpha, fit_intercept=False, **_options(tolerance)) for alpha in alphas]
-    return _timed(lambda: np.array([model.fit(X, y).coef_ for model in models]))
+    # A fit is one call into C, which only an iteration limit can stop.
+    options = _options(tolerance, max_iter=20_000)
+
+    def solve() -> Array:
+        return np.array([lasso(alpha, **options).fit(X, y).coef_ for alpha in alphas])
+
+    return Fit(*best_of(solve, _REPEAT_FOR, cap))
 
 
 @_in_our_convention
-def sklearn_lasso_path(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
+def sklearn_path(X: Array, y: Array, alphas: Array, tolerance: float | None, cap: float) -> Fit:
     """Run scikit-learn's coordinate descent."""
-    lasso_path = _import("sklearn.linear_model").lasso_path
-    return _timed(lambda: lasso_path(X, y, alphas=alphas, **_options(tolerance))[1].T)
+    path, options = _import("sklearn.linear_model").lasso_path, _options(tolerance)
+    return _with_centring(lambda X, y: path(X, y, alphas=alphas, **options)[1].T, X, y, cap)
 
 
 @_in_our_convention
-def sklearn_lars_path(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
-    """Run scikit-learn's homotopy, which has no tolerance. Interpolation is not timed."""
+def sklearn_lars(X: Array, y: Array, alphas: Array, tolerance: float | None, cap: float) -> Fit:
+    """Run scikit-learn's homotopy, which has no tolerance, and interpolate between its knots."""
     lars_path = _import("sklearn.linear_model").lars_path
     gram = "auto" if X.shape[0] > X.shape[1] else None
 
-    def solve() -> Array:
+    def solve(X: Array, y: Array) -> Array:
         knots, _, coefs = lars_path(
             X, y, Gram=gram, method="lasso", alpha_min=alphas[-1], max_iter=50 * min(X.shape)
         )
-        return np.vstack([knots, coefs])
+        position = np.interp(-alphas, -knots, np.arange(len(knots)))
+        below, above = np.floor(position).astype(int), np.ceil(position).astype(int)
+        return (coefs[:, below] + (position - below) * (coefs[:, above] - coefs[:, below])).T
 
-    path, seconds = _timed(solve)
-    return Fit(np.array([np.interp(-alphas, -path[0], coef) for coef in path[1:]]).T, seconds)
+    return _with_centring(solve, X, y, cap)
 
 
 @_in_our_convention
-def celer(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
+def celer(X: Array, y: Array, alphas: Array, tolerance: float | None, cap: float) -> Fit:
     """Run celer's working sets with dual extrapolation."""
-    celer_path = _import("celer").celer_path
-    options = _options(tolerance, max_iter=1000)
-    return _timed(lambda: celer_path(X, y, "lasso", alphas=alphas, **options)[1].T)
+    path, options = _import("celer").celer_path, _options(tolerance, max_iter=1000)
+    return _with_centring(
+        lambda X, y: path(X, y, "lasso", alphas=alphas, **options)[1].T, X, y, cap
+    )
 
 
 @_in_our_convention
-def skglm(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
+def skglm(X: Array, y: Array, alphas: Array, tolerance: float | None, cap: float) -> Fit:
     """Run skglm's working sets with Anderson acceleration."""
-    model = _import("skglm").Lasso(fit_intercept=False, **_options(tolerance, max_iter=1000))
-    _timed(lambda: model.path(np.asfortranarray(X[:, :20]), y, alphas[-1:]))  # compiles
-    return _timed(lambda: model.path(X, y, alphas)[1].T)
+    model = _compiled_skglm()(fit_intercept=False, **_options(tolerance, max_iter=1000))
+    return _with_centring(lambda X, y: model.path(X, y, alphas)[1].T, X, y, cap)
 
 
-def _run_script(
-    interpreter: str, script: str, X: Array, y: Array, alphas: Array, tolerance: float | None
-) -> Fit:
-    """Run a peer in a process of its own, exchanging raw doubles through files.
-
-    The script reads n, p, the number of alphas, the tolerance (NaN for the default), the seconds to
-    repeat for, X by column, y and the alphas. It writes the seconds, then each row of coefficients.
-    It exits with status 3 if its library is missing.
-    """
-    header = [*X.shape, len(alphas), np.nan if tolerance is None else tolerance, _REPEAT_FOR]
-    with tempfile.TemporaryDirectory() as folder:
-        problem, answer = Path(folder, "problem"), Path(folder, "answer")
-        np.concatenate([header, X.ravel(order="F"), y, alphas]).tofile(problem)
-        command = [interpreter, str(Path(__file__).with_name(script)), str(problem), str(answer)]
-        process = subprocess.run(command, capture_output=True, text=True, check=False)
-        if process.returncode == 3:
-            raise PeerNotInstalledError(f"{interpreter} lacks the library that {script} needs.")
-        if process.returncode != 0:
-            raise RuntimeError(f"{script} failed:\n{process.stderr}")
-        numbers = np.fromfile(answer)
-    return Fit(numbers[1:].reshape(-1, X.shape[1]), float(numbers[0]))
+@functools.cache
+def _compiled_skglm() -> type:
+    lasso = _import("skglm").Lasso
+    X = np.asfortranarray(np.random.default_rng(0).standard_normal((30, 40)))
+    lasso(fit_intercept=False).path(X, X.sum(axis=1), np.geomspace(1, 0.01, 5))
+    return lasso
 
 
-@_in_our_convention
-def glmnet(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
-    """Run R's glmnet, through the ``Rscript`` on the PATH."""
-    rscript = shutil.which("Rscript")
-    if rscript is None:
-        raise PeerNotInstalledError("glmnet is not installed: there is no Rscript on the PATH.")
-    return _run_script(rscript, "run_glmnet.R", X, y, alphas, tolerance)
+# adelie needs NumPy 1, and so an interpreter of its own.
+EXTERNAL = {
+    "adelie": ExternalSolver(shutil.which(os.environ.get("ADELIE_PYTHON", "")), "run_adelie.py"),
+    "glmnet": ExternalSolver(shutil.which("Rscript"), "run_glmnet.R"),
+}
 
 
-@_in_our_convention
-def adelie(X: Array, y: Array, alphas: Array, tolerance: float | None) -> Fit:
-    """Run adelie, which needs NumPy 1, in the interpreter that ``ADELIE_PYTHON`` names."""
-    python = shutil.which(os.environ.get("ADELIE_PYTHON", ""))
-    if python is None:
-        raise PeerNotInstalledError("adelie is not installed: set ADELIE_PYTHON to its Python.")
-    return _run_script(python, "run_adelie.py", X, y, alphas, tolerance)
+def _external(name: str) -> Runner:
+    @_in_our_convention
+    def run(X: Array, y: Array, alphas: Array, tolerance: float | None, cap: float) -> Fit:
+        return Fit(*EXTERNAL[name].solve(X, y, alphas, tolerance, _REPEAT_FOR, cap))
+
+    return run
 
 
-PEERS: dict[str, Runner] = {
-    "scikit-learn Lasso": sklearn_lasso,
-    "scikit-learn lasso_path": sklearn_lasso_path,
-    "scikit-learn lars_path": sklearn_lars_path,
-    "celer": celer,
-    "skglm": skglm,
-    "adelie": adelie,
-    "glmnet": glmnet,
+SINGLE_FIT_PEER = Peer(sklearn_lasso, 4)
+PATH_PEERS = {
+    "lasso_path": Peer(sklearn_path, 4),
+    "lars_path": Peer(sklearn_lars, None),
+    "celer": Peer(celer, 6),
+    "skglm": Peer(skglm, 4),
+    "adelie": Peer(_external("adelie"), 7),
+    "glmnet": Peer(_external("glmnet"), 7),
 }
