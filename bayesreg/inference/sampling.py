@@ -15,7 +15,7 @@ from bayesreg.inference.convergence import Run
 from bayesreg.inference.model import build_model
 from bayesreg.inference.progress import LONG_SECONDS, is_nested
 from bayesreg.inference.spec import Spec
-from bayesreg.inference.step import Kernel, KernelStep
+from bayesreg.inference.step import Kernel, WholeModelStep
 from bayesreg.numerics.posterior import Draws
 from bayesreg.numerics.rows import Rows
 
@@ -34,7 +34,7 @@ def run_kernels(
         per_draw = sum(kernel.seconds_per_draw for kernel in kernels)
         is_long = per_draw * (tune + draws) * chains > LONG_SECONDS
         model = build_model(spec, None)
-        step = KernelStep(model.value_vars, spec=spec, kernels=kernels, model=model)
+        step = WholeModelStep(model.value_vars, spec=spec, kernels=kernels, model=model)
         in_parallel = is_long and per_draw > _SECONDS_TO_SEND_A_DRAW
         values, _ = _sample(
             model,

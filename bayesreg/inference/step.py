@@ -1,13 +1,13 @@
-"""The PyMC step method that runs our kernels."""
+"""The step method of the estimators, whose whole model the kernels sample."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from pymc.step_methods.compound import BlockedStep
 
 from bayesreg.inference.spec import Spec
 from bayesreg.numerics.problem import Array, State
+from bayesreg.steps.base import KernelStep, Point
 
 _BATCH_SECONDS = 0.05  # long enough to hide Python's overhead, short enough for Ctrl-C
 
@@ -27,27 +27,23 @@ class Kernel(Protocol):
     def advance(self, state: State, rng: np.random.Generator, count: int) -> State: ...
 
 
-class KernelStep(BlockedStep):
+class WholeModelStep(KernelStep):
     """Updates every variable of a ``Spec``'s model, with a kernel for each target.
 
-    Nothing else moves the point, so the kernels can run ahead in batches.
+    Nothing else moves the point, so the kernels can run ahead in batches. The spec states the
+    regression, so nothing is read from the model's graph, or compiled.
     """
 
-    name = "bayesreg"
-
     def __init__(self, vars: Any, *, spec: Spec, kernels: Sequence[Kernel], **_: Any) -> None:
-        self.vars, self.spec, self.kernels = vars, spec, kernels
-        self.var_names = [variable.name for variable in vars]
-        self.rng = np.random.default_rng(0)  # replaced by each chain's own
+        super().__init__(vars)
+        self.spec, self.kernels = spec, kernels
 
-    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
-        super().setup_chain(rng, tune, draws)
-        self._points = self._run(tune + draws)
+    def start_chain(self, length: int) -> None:
+        self._points = self._run(length)
 
-    def step(self, point: dict[str, Array]) -> tuple[dict[str, Array], list[dict[str, Any]]]:
+    def update(self, point: Point) -> Point:
         batch, row = next(self._points)
-        # PyMC reads the values by position, so the keys keep the order they came in.
-        return {name: batch[name][row, ...] for name in point}, [{}]
+        return {name: batch[name][row, ...] for name in point}
 
     def _run(self, total: int) -> Iterator[tuple[dict[str, Array], int]]:
         states = [kernel.start(self.rng) for kernel in self.kernels]

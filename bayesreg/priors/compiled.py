@@ -7,31 +7,19 @@ empty named tuple, and its methods are looked up from its type during compilatio
 from collections.abc import Callable
 from typing import Any
 
-import numba
-from numba.extending import overload, register_jitable
+from numba.extending import overload
 from numpy.random import Generator
 
+from bayesreg.numerics.compilation import LEAN, jit
 from bayesreg.numerics.problem import Array
 from bayesreg.priors.base import Mixing
-
-# For functions that allocate nothing: without reference counts, slicing an array is free.
-_LEAN: Any = {"error_model": "numpy", "_nrt": False}
-compiled = register_jitable(**_LEAN)
-
-
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use, and cache on disk if there is anywhere to write."""
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
-    except RuntimeError:
-        return numba.njit(nogil=True, error_model="numpy")(function)
 
 
 def _method(name: str) -> Callable[..., float]:
     def call(mixing: Mixing, *arguments: Any) -> float:
         return getattr(mixing, name)(*arguments)
 
-    @overload(call, strict=False, jit_options=_LEAN)
+    @overload(call, strict=False, jit_options=LEAN)
     def implementation(mixing: Any, *arguments: Any) -> Any:
         return getattr(mixing.instance_class, name)
 

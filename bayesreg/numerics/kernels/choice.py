@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.numerics.kernels.collapsed import log_posterior_drop
-from bayesreg.numerics.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel, Kernel
+from bayesreg.numerics.kernels.kernel import BlockKernel, CoordinateKernel, Kernel, joint_kernel_for
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior
@@ -30,8 +30,8 @@ def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) 
     The trials have their own fixed seed, so the choice depends on the arguments alone. No chain
     starts from them.
     """
-    is_tall = problem.dof >= 2 * problem.matrix.shape[1]
-    kind = BlockKernel if is_tall else CollapsedKernel
+    kind = joint_kernel_for(problem)
+    is_tall = kind is BlockKernel
     joint: Kernel = kind(problem, scales, prior, pilot)
     if prior.log_concave:
         budget = 1.5 * joint.seconds_per_draw  # it needs one or two cycles, so put off its trial

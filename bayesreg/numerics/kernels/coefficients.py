@@ -7,21 +7,18 @@ zero from row ``heights[j]`` on, which halves the work on a triangular matrix.
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from bayesreg.numerics.compilation import compiled, vectorised
 from bayesreg.numerics.problem import Array
 from bayesreg.priors.base import Mixing
-from bayesreg.priors.compiled import compiled, draw
+from bayesreg.priors.compiled import draw
 
 type Heights = NDArray[np.intp]
 
-# Reordering a sum lets it vectorise. NaN and infinity keep their meaning.
-_vectorised = register_jitable(fastmath={"reassoc", "contract"}, _nrt=False)
 
-
-@_vectorised
+@vectorised
 def dot(left: Array, right: Array, size: int) -> float:
     total = 0.0
     for i in range(size):
@@ -29,7 +26,7 @@ def dot(left: Array, right: Array, size: int) -> float:
     return total
 
 
-@_vectorised
+@vectorised
 def subtract(target: Array, factor: float, source: Array, size: int) -> None:
     for i in range(size):
         target[i] -= factor * source[i]

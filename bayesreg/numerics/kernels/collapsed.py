@@ -5,16 +5,18 @@ then theta (Bhattacharya, Chakraborty and Mallick 2016).
 """
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from scipy.linalg import blas, lapack, svd
 
+from bayesreg.numerics.compilation import compiled, jit
 from bayesreg.numerics.kernels.slicing import slice_step
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales, log_marginal, sigma_is_free, tied_variance
-from bayesreg.priors.compiled import compiled, jit
 
 _SLICE_WIDTH = 20.0  # in log_ratio
 _SLICE_STEPS = 3
@@ -28,30 +30,31 @@ class Covariance:
     With ``A = matrix * sqrt(local)``, the response has covariance ``sigma**2 (I + K / ratio)``.
     """
 
-    diagonal: Array
-    off_diagonal: Array
-    rotated: Array
-
     def __init__(self, weighted: Array, response: Array) -> None:
-        self.weighted = weighted
+        self.weighted, self.response = weighted, response
         self.gram = blas.dsyrk(1.0, weighted, lower=1)
+
+    @cached_property
+    def bands(self) -> tuple[Array, Array, Array]:
+        """The diagonal, the off-diagonal and the response. Known scales never ask for them."""
         # Bordered by the response, the reduction turns that into a multiple of the first axis.
-        size = response.size + 1
+        size = self.response.size + 1
         bordered = np.zeros((size, size), order="F")
-        bordered[1:, 0], bordered[1:, 1:] = response, self.gram
+        bordered[1:, 0], bordered[1:, 1:] = self.response, self.gram
         _, diagonal, off_diagonal, _, _ = lapack.dsytrd(
             bordered, lower=1, lwork=(32 if size > 128 else 1) * size, overwrite_a=1
         )
-        self.diagonal, self.off_diagonal = diagonal[1:], off_diagonal[1:]
-        self.rotated = np.zeros(response.size)
-        self.rotated[0] = off_diagonal[0]
+        rotated = np.zeros(self.response.size)
+        rotated[0] = off_diagonal[0]
+        return diagonal[1:], off_diagonal[1:], rotated
 
     def is_accurate_at(self, ratio: float) -> bool:
         """Whether every eigenvalue of ``K + ratio I`` stands clear of the rounding in ``K``."""
-        margin = ratio - _TRUSTED_SHARE * self.diagonal.max()
-        if margin > 0.0 or self.diagonal.size == 1:
+        if ratio > _TRUSTED_SHARE * self.gram.trace() or self.response.size == 1:
             return True
-        return lapack.dpttrf(self.diagonal + margin, self.off_diagonal)[-1] == 0
+        diagonal, off_diagonal, _ = self.bands
+        margin = ratio - _TRUSTED_SHARE * diagonal.max()
+        return margin > 0.0 or lapack.dpttrf(diagonal + margin, off_diagonal)[-1] == 0
 
     def ridge(self, target: Array, ratio: float) -> Array:
         """``A' (K + ratio I)^-1 target``."""
@@ -72,9 +75,8 @@ class SingularCovariance(Covariance):
         self.left, self.values, self.right = svd(
             weighted, full_matrices=rows > size, check_finite=False, lapack_driver="gesvd"
         )
-        self.diagonal = np.pad(self.values**2, (0, rows - self.values.size))
-        self.off_diagonal = np.zeros(rows - 1)
-        self.rotated = response @ self.left
+        diagonal = np.pad(self.values**2, (0, rows - self.values.size))
+        self.bands = diagonal, np.zeros(rows - 1), response @ self.left
 
     def ridge(self, target: Array, ratio: float) -> Array:
         components = (target @ self.left)[: self.values.size]
@@ -97,6 +99,9 @@ def _log_det_and_misfit(
         log_det += math.log(pivot)
         misfit += solved * solved / pivot
     return log_det, misfit
+
+
+_call_log_det_and_misfit = jit(_log_det_and_misfit)
 
 
 @compiled
@@ -135,9 +140,21 @@ def _decompose(weighted: Array, response: Array, log_ratio: float) -> Covariance
 def log_posterior_drop(problem: Problem, scales: Scales, log_ratio: float, step: float) -> float:
     """How far the ridge posterior's log density falls on adding ``step`` to ``log_ratio``."""
     covariance = _decompose(problem.matrix, problem.response, log_ratio + step)
-    bands = (covariance.diagonal, covariance.off_diagonal, covariance.rotated)
-    context = (*bands, problem.outside, problem.dof, scales, log_ratio)
+    context = (*covariance.bands, problem.outside, problem.dof, scales, log_ratio)
     return _log_posterior(0.0, context) - _log_posterior(step, context)
+
+
+def collapsed_likelihood(problem: Problem, state: State) -> Callable[[float, float], float]:
+    """The log likelihood of sigma and the scale given ``state.local``, theta integrated out."""
+    weighted = problem.matrix * np.sqrt(state.local)
+    bands = _decompose(weighted, problem.response, 2.0 * math.log(state.sigma / state.scale)).bands
+
+    def log_likelihood(sigma: float, scale: float) -> float:
+        log_det, misfit = _call_log_det_and_misfit(*bands, 2.0 * math.log(sigma / scale))
+        misfit += problem.outside
+        return -problem.dof * math.log(sigma) - 0.5 * (log_det + misfit / sigma / sigma)
+
+    return log_likelihood
 
 
 def collapsed_update(problem: Problem, scales: Scales, state: State, rng: Generator) -> State:
@@ -146,21 +163,17 @@ def collapsed_update(problem: Problem, scales: Scales, state: State, rng: Genera
     weighted = problem.matrix * local_scale
     log_ratio = 2.0 * math.log(state.sigma / state.scale)
     covariance = _decompose(weighted, problem.response, log_ratio)
-    log_ratio, misfit = _draw_log_ratio(
-        covariance.diagonal,
-        covariance.off_diagonal,
-        covariance.rotated,
-        problem.outside,
-        float(problem.dof),
-        scales,
-        log_ratio,
-        rng,
-    )
-    if sigma_is_free(scales):
-        sigma = math.sqrt(misfit / rng.chisquare(problem.dof))
-    else:
-        sigma = math.sqrt(tied_variance(scales, log_ratio))
-    scale = sigma * math.exp(-0.5 * log_ratio) if math.isnan(scales.scale) else scales.scale
+    sigma, scale = scales.sigma, scales.scale
+    if math.isnan(sigma) or math.isnan(scale):
+        log_ratio, misfit = _draw_log_ratio(
+            *covariance.bands, problem.outside, float(problem.dof), scales, log_ratio, rng
+        )
+        if sigma_is_free(scales):
+            sigma = math.sqrt(misfit / rng.chisquare(problem.dof))
+        else:
+            sigma = math.sqrt(tied_variance(scales, log_ratio))
+        if math.isnan(scale):
+            scale = sigma * math.exp(-0.5 * log_ratio)
 
     from_prior = scale * rng.standard_normal(local_scale.size)
     simulated = weighted @ from_prior + sigma * rng.standard_normal(problem.response.size)

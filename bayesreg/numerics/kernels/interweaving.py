@@ -9,14 +9,47 @@ from typing import Any
 
 from numpy.random import Generator
 
+from bayesreg.numerics.compilation import compiled
 from bayesreg.numerics.kernels.slicing import slice_step
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scales import Scales, log_marginal, log_prior, sigma_is_free, tied_variance
 from bayesreg.priors.base import Mixing
-from bayesreg.priors.compiled import compiled, log_density
+from bayesreg.priors.compiled import log_density
 
 for _shared in (log_prior, sigma_is_free, tied_variance, log_marginal):
     compiled(_shared)
+
+
+@compiled
+def residual_sums(response: Array, residual: Array, outside: float) -> tuple[float, float, float]:
+    """The inner products residual . residual, residual . fitted and fitted . fitted."""
+    misfit, overlap, signal = outside, 0.0, 0.0
+    for i in range(residual.size):
+        fitted = response[i] - residual[i]
+        misfit += residual[i] * residual[i]
+        overlap += residual[i] * fitted
+        signal += fitted * fitted
+    return misfit, overlap, signal
+
+
+@compiled
+def log_likelihood(
+    sums: tuple[float, float, float], dof: float, sigma: float, growth: float
+) -> float:
+    """At ``sigma``, after multiplying theta by ``1 + growth``."""
+    misfit, overlap, signal = sums
+    # Expanding about the current residual avoids cancellation where the fit is nearly exact.
+    misfit += growth * (growth * signal - 2.0 * overlap)
+    return -dof * math.log(sigma) - 0.5 * misfit / sigma / sigma
+
+
+@compiled
+def log_coefficient_prior(mixing: Mixing, theta: Array, scale: float) -> float:
+    """With the local variances integrated out."""
+    total, inverse_scale = -theta.size * math.log(scale), 1.0 / scale
+    for j in range(theta.size):
+        total += log_density(mixing, theta[j] * inverse_scale)
+    return total
 
 
 @compiled
@@ -24,18 +57,12 @@ def _along_move(step: float, context: Any) -> float:
     """Log posterior after multiplying the moving parts by ``exp(step)``, Jacobian included."""
     mixing, scales, theta, sigma, scale, dof, sums, moves = context
     moves_sigma, moves_scale, moves_theta = moves
-    misfit, overlap, signal = sums
     growth = math.expm1(step)
     log_ratio = 2.0 * (math.log(sigma / scale) + (moves_sigma - moves_scale) * step)
-    total = log_prior(scales, log_ratio) - moves_sigma * dof * step
-    # Expanding about the current residual avoids cancellation where the fit is nearly exact.
-    misfit += moves_theta * growth * (growth * signal - 2.0 * overlap)
-    total -= 0.5 * misfit / (sigma * (1.0 + moves_sigma * growth)) ** 2
+    total = log_prior(scales, log_ratio)
+    total += log_likelihood(sums, dof, sigma * (1.0 + moves_sigma * growth), moves_theta * growth)
     if moves_scale != moves_theta:
-        inverse_scale = 1.0 / (scale * (1.0 + growth))
-        total -= theta.size * step
-        for j in range(theta.size):
-            total += log_density(mixing, theta[j] * inverse_scale)
+        total += log_coefficient_prior(mixing, theta, scale * (1.0 + growth))
     return total
 
 
@@ -56,12 +83,7 @@ def move_scales(
 
     The local variances are integrated out, so the caller must draw them afresh.
     """
-    misfit, overlap, signal = outside, 0.0, 0.0
-    for i in range(residual.size):
-        fitted = response[i] - residual[i]
-        misfit += residual[i] * residual[i]
-        overlap += residual[i] * fitted
-        signal += fitted * fitted
+    sums = residual_sums(response, residual, outside)
     tied = not math.isnan(scales.log_ratio)
     sigma_learned, scale_learned = math.isnan(scales.sigma), math.isnan(scales.scale)
     for move in range(3):  # sigma; the scale; the scale with theta
@@ -74,7 +96,7 @@ def move_scales(
         if not allowed:
             continue
         moves = (1.0 if move == 0 or tied else 0.0, 1.0 * (move > 0), 1.0 * (move == 2))
-        context = (mixing, scales, theta, sigma, scale, dof, (misfit, overlap, signal), moves)
+        context = (mixing, scales, theta, sigma, scale, dof, sums, moves)
         growth = math.expm1(slice_step(_along_move, context, width, rng))
         sigma *= 1.0 + moves[0] * growth
         scale *= 1.0 + moves[1] * growth

@@ -31,6 +31,8 @@ class Kernel(ABC):
     prior: Prior
     pilot: State  # a rough posterior mean, which chains start around
     thin: int = 1  # cycles to a recorded draw
+    # If given, the matrix is in Fortran order, and already triangular below this many rows.
+    dense_rows: int | None = None
 
     name: ClassVar[str]
     tune: ClassVar[int] = 50
@@ -75,6 +77,8 @@ class Kernel(ABC):
     @cached_property
     def _sampled(self) -> Problem:
         """The same problem, rotated so that the matrix is upper triangular, in Fortran order."""
+        if self.dense_rows is not None:
+            return self.problem
         matrix, response, outside, dof = self.problem
         size = matrix.shape[1]
         triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
@@ -86,12 +90,14 @@ class Kernel(ABC):
     @cached_property
     def _heights(self) -> np.ndarray:
         rows, size = self.problem.matrix.shape
+        dense = self.dense_rows or 0
         # Whole vectors of zeros cost less than a scalar remainder loop.
-        return np.minimum((np.arange(size) // _VECTOR + 1) * _VECTOR, min(rows, size))
+        padded = ((np.arange(size) + dense) // _VECTOR + 1) * _VECTOR
+        return np.minimum(padded, min(rows, size + dense))
 
     @cached_property
     def _squared_norms(self) -> Array:
-        return np.sum(self._sampled.matrix**2, axis=0)
+        return np.vecdot(self._sampled.matrix.T, self._sampled.matrix.T)
 
     @cached_property
     def _float_scales(self) -> Scales:
@@ -186,6 +192,11 @@ class CollapsedKernel(Kernel):
 
     def _seconds_per_cycle(self) -> float:
         return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+
+
+def joint_kernel_for(problem: Problem) -> type[Kernel]:
+    """Of the two kernels that draw theta jointly, the one that suits the problem's shape."""
+    return BlockKernel if problem.dof >= 2 * problem.matrix.shape[1] else CollapsedKernel
 
 
 def _unpack(record: Any) -> State:

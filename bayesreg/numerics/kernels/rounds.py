@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.numerics.compilation import jit
 from bayesreg.numerics.kernels.coefficients import Heights, draw_jointly, fill_residual, sweep
 from bayesreg.numerics.kernels.interweaving import move_scales
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors.base import Mixing
-from bayesreg.priors.compiled import draw_given, jit
+from bayesreg.priors.compiled import draw_given
 
 
 @jit

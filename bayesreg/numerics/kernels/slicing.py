@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.random import Generator
 
-from bayesreg.priors.compiled import compiled
+from bayesreg.numerics.compilation import compiled
 
 _MOST_SHRINKAGES = 100
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesreg.numerics.compilation import vectorised_jit
 from bayesreg.numerics.lasso.descent import IN_SPAN, ROUNDING, SLACK
 from bayesreg.numerics.lasso.factor import Indices
-from bayesreg.numerics.lasso.vectors import kernel
 from bayesreg.numerics.lasso.working_set import WorkingSet
 from bayesreg.numerics.problem import Array
 
@@ -68,7 +68,7 @@ def examine(
     return verdict
 
 
-@kernel
+@vectorised_jit
 def _check(
     verdict: Verdict,
     coefs: Array,

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesreg.numerics.compilation import vectorised, vectorised_jit
 from bayesreg.numerics.lasso.factor import (
     ActiveSet,
     Indices,
@@ -26,8 +27,6 @@ from bayesreg.numerics.lasso.factor import (
 )
 from bayesreg.numerics.lasso.vectors import (
     dot,
-    kernel,
-    subroutine,
     subtract_four,
     subtract_multiple,
 )
@@ -67,7 +66,7 @@ class Subproblem(NamedTuple):
     excess: Array  # scratch: by how much each exceeds the bound, per unit of norm
 
 
-@subroutine
+@vectorised
 def _restart_closed_form(
     problem: Subproblem, active: ActiveSet, bound: float, tilt: float, residual: Array
 ) -> None:
@@ -101,7 +100,7 @@ def _restart_closed_form(
         rotated[i] += components[i]
 
 
-@subroutine
+@vectorised
 def _move(active: ActiveSet, norms: Array, negligible: float) -> int:
     """Move towards the closed form. Return the position that reached zero first, or -1."""
     size = active.size[0]
@@ -119,13 +118,13 @@ def _move(active: ActiveSet, norms: Array, negligible: float) -> int:
     return blocking
 
 
-@subroutine
+@vectorised
 def _correlate(columns: Array, vector: Array, products: Array) -> None:
     for slot in range(len(products)):
         products[slot] = dot(vector, columns[slot])
 
 
-@subroutine
+@vectorised
 def _update_gradient(problem: Subproblem, active: ActiveSet, residual: Array) -> None:
     """Correlate every column with the residual."""
     gradient, gram, slots = problem.gradient, problem.gram, active.slots
@@ -142,7 +141,7 @@ def _update_gradient(problem: Subproblem, active: ActiveSet, residual: Array) ->
         subtract_multiple(gradient, active.values[i], gram[slots[i]])
 
 
-@subroutine
+@vectorised
 def _admit(
     problem: Subproblem, active: ActiveSet, slot: int, bound: float, residual: Array, first: bool
 ) -> bool:
@@ -186,7 +185,7 @@ def _admit(
     return True
 
 
-@subroutine
+@vectorised
 def _has_weak_pivot(active: ActiveSet, norms: Array, start: int | np.intp) -> bool:
     """Say whether a column from position ``start`` on is nearly in the span of the earlier ones."""
     for i in range(start, active.size[0]):
@@ -195,7 +194,7 @@ def _has_weak_pivot(active: ActiveSet, norms: Array, start: int | np.intp) -> bo
     return False
 
 
-@subroutine
+@vectorised
 def _measure_excess(
     problem: Subproblem, active: ActiveSet, bound: float, tilt: float, noise: float
 ) -> bool:
@@ -212,7 +211,7 @@ def _measure_excess(
     return n_tied > 0
 
 
-@subroutine
+@vectorised
 def _admit_violators(
     problem: Subproblem,
     active: ActiveSet,
@@ -250,7 +249,7 @@ def _admit_violators(
     return admitted
 
 
-@kernel
+@vectorised_jit
 def descend(
     problem: Subproblem,
     active: ActiveSet,

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesreg.numerics.compilation import vectorised
 from bayesreg.numerics.lasso.vectors import (
     dot,
     rotate,
     shift_left,
-    subroutine,
     subtract_four,
     subtract_multiple,
 )
@@ -66,7 +66,7 @@ def with_capacity(active: ActiveSet, capacity: int) -> ActiveSet:
     return larger
 
 
-@subroutine
+@vectorised
 def solve_transposed(factor: Array, vector: Array) -> None:
     """Overwrite ``vector`` with ``inv(R') @ vector``."""
     size = len(vector)
@@ -86,7 +86,7 @@ def solve_transposed(factor: Array, vector: Array) -> None:
             subtract_four(vector[stop:], vector[start:], rows)
 
 
-@subroutine
+@vectorised
 def solve_upper(factor: Array, right_side: Array, solution: Array) -> None:
     """Write ``inv(R) @ right_side`` to ``solution``."""
     for i in range(len(solution) - 1, -1, -1):
@@ -94,7 +94,7 @@ def solve_upper(factor: Array, right_side: Array, solution: Array) -> None:
         solution[i] = (right_side[i] - known) / factor[i, i]
 
 
-@subroutine
+@vectorised
 def orthogonalise(basis: Array, vector: Array, components: Array) -> float:
     """Split ``vector`` into ``components`` along the basis and a remainder, left in its place.
 
@@ -110,7 +110,7 @@ def orthogonalise(basis: Array, vector: Array, components: Array) -> float:
     return np.sqrt(dot(vector, vector))
 
 
-@subroutine
+@vectorised
 def remove_column(active: ActiveSet, position: int) -> None:
     """Delete an active column, and rotate the factor back to a triangle."""
     factor, rotated = active.factor, active.rotated

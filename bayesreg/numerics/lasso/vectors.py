@@ -1,35 +1,13 @@
-"""The innermost loops of the lasso solver, and how its code is compiled.
+"""The innermost loops of the lasso solver.
 
 Plain loops compile many times faster than array expressions, and beat BLAS on short vectors.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-import numba
-from numba.extending import register_jitable
-
+from bayesreg.numerics.compilation import vectorised
 from bayesreg.numerics.problem import Array
 
-# Reordering sums lets them vectorise. Nothing allocates, so reference counts are switched off: they
-# would cost more than the short loops do, and much of the compilation.
-_OPTIONS: dict[str, Any] = {
-    "fastmath": {"reassoc", "contract"},
-    "error_model": "numpy",
-    "_nrt": False,
-}
-subroutine = register_jitable(no_cfunc_wrapper=True, **_OPTIONS)
 
-
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls, and cache it on disk if there is anywhere to write."""
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(nogil=True, **_OPTIONS)(function)
-
-
-@subroutine
+@vectorised
 def dot(left: Array, right: Array) -> float:
     """Return the inner product over the length of ``left``."""
     total = 0.0
@@ -38,14 +16,14 @@ def dot(left: Array, right: Array) -> float:
     return total
 
 
-@subroutine
+@vectorised
 def subtract_multiple(target: Array, multiple: float, source: Array) -> None:
     """Subtract ``multiple * source`` from ``target``."""
     for i in range(len(target)):
         target[i] -= multiple * source[i]
 
 
-@subroutine
+@vectorised
 def subtract_four(target: Array, multiples: Array, rows: tuple[Array, Array, Array, Array]) -> None:
     """Subtract multiples of four rows, with a quarter of the stores of four separate passes."""
     a, b, c, d = multiples[0], multiples[1], multiples[2], multiples[3]
@@ -54,7 +32,7 @@ def subtract_four(target: Array, multiples: Array, rows: tuple[Array, Array, Arr
         target[i] -= a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
 
 
-@subroutine
+@vectorised
 def rotate(upper: Array, lower: Array, cosine: float, sine: float) -> None:
     """Apply a Givens rotation to two rows."""
     for i in range(len(upper)):
@@ -63,7 +41,7 @@ def rotate(upper: Array, lower: Array, cosine: float, sine: float) -> None:
         lower[i] = cosine * below - sine * above
 
 
-@subroutine
+@vectorised
 def shift_left(row: Array) -> None:
     """Overwrite the first entry by moving the others up."""
     for i in range(len(row) - 1):

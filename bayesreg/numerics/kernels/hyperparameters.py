@@ -1,0 +1,84 @@
+"""The moves of sigma and the global scale, under a hyperprior that is a Python function.
+
+Compiled code cannot call such a function, so the slice sampler runs in Python here, on the same
+conditional densities as in ``interweaving`` and ``collapsed``.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from numpy.random import Generator
+
+from bayesreg.numerics.compilation import jit
+from bayesreg.numerics.kernels.collapsed import collapsed_likelihood
+from bayesreg.numerics.kernels.interweaving import (
+    log_coefficient_prior,
+    log_likelihood,
+    residual_sums,
+)
+from bayesreg.numerics.kernels.slicing import slice_step
+from bayesreg.numerics.problem import Array, Problem, State
+from bayesreg.priors import Prior
+
+_SLICE_WIDTH = 3.0  # the values are usually logarithms
+_COLLAPSED_PASSES = 3  # they are cheap beside the decomposition, and the two scales correlate
+
+_residual_sums = jit(residual_sums)
+_log_coefficient_prior = jit(log_coefficient_prior)
+
+
+@dataclass
+class Hyperparameters:
+    """Unconstrained scalars that set sigma and the global scale. The moves overwrite ``values``."""
+
+    values: Array
+    evaluate: Callable[[Array], Sequence[float]]  # their log prior, sigma and the scale
+    in_scale: Sequence[int]  # those on which the scale depends
+
+    def collapse(self, problem: Problem, state: State, rng: Generator) -> State:
+        """Move all of them with theta integrated out. The caller must draw theta afresh."""
+        indices = [*range(self.values.size)] * _COLLAPSED_PASSES
+        return self._move(indices, collapsed_likelihood(problem, state), state, rng)
+
+    def interweave(
+        self, indices: Sequence[int], problem: Problem, prior: Prior, state: State, rng: Generator
+    ) -> State:
+        """Move these with theta held, then with ``theta / scale`` held."""
+        if not indices:
+            return state
+        residual = problem.response - problem.matrix @ state.theta
+        sums = _residual_sums(problem.response, residual, problem.outside)
+        log_prior = lru_cache(1)(partial(_log_coefficient_prior, prior.mixing, state.theta))
+
+        def theta_held(sigma: float, scale: float) -> float:
+            return log_likelihood(sums, problem.dof, sigma, 0.0) + log_prior(scale)
+
+        def ratio_held(sigma: float, scale: float) -> float:
+            return log_likelihood(sums, problem.dof, sigma, scale / before.scale - 1.0)
+
+        before = self._move(indices, theta_held, state, rng)
+        after = self._move([i for i in indices if i in self.in_scale], ratio_held, before, rng)
+        theta = state.theta * (after.scale / before.scale)
+        return after._replace(theta=theta, local=prior.draw_local(theta / after.scale, rng))
+
+    def _move(
+        self,
+        indices: Sequence[int],
+        log_density: Callable[[float, float], float],
+        state: State,
+        rng: Generator,
+    ) -> State:
+        def log_posterior(step: float, index: int) -> float:
+            moved = self.values.copy()
+            moved[index] += step
+            log_prior, sigma, scale = self.evaluate(moved)
+            if not (0.0 < sigma < math.inf and 0.0 < scale < math.inf):
+                return -math.inf
+            return log_prior + log_density(sigma, scale)
+
+        for index in indices:
+            self.values[index] += slice_step(log_posterior, index, _SLICE_WIDTH, rng)
+        _, sigma, scale = self.evaluate(self.values)
+        return state._replace(sigma=sigma, scale=scale)

@@ -1,0 +1,7 @@
+"""Step methods for ``pm.sample``. Use `ShrinkageStep` in a PyMC model of your own."""
+
+from bayesreg.steps.base import KernelStep
+from bayesreg.steps.graph import UnsupportedModelError
+from bayesreg.steps.shrinkage import ShrinkageStep
+
+__all__ = ["KernelStep", "ShrinkageStep", "UnsupportedModelError"]
