@@ -145,3 +145,25 @@ def test_a_column_vector_is_one_target(model, table):
         with pytest.raises(ValueError, match="MultiOutputRegressor"):
             model().fit(X, X)
     assert_allclose(fitted.predict(X), seeded(model).fit(X, y).predict(X))
+
+
+def test_what_downloaded_files_leave_in_a_table(table):
+    X, y = table
+    dates = pd.Index(["Transform:", *pd.date_range("1959", periods=23).strftime("%m/%d/%Y")])
+    with pytest.raises(ValueError, match="'Transform:' is not one"):
+        br.BayesianRidge().fit(X.set_axis(dates), y.to_numpy())
+    with pytest.warns(UserWarning, match="'b' of X holds -99.99 in 2 rows"):
+        br.Ridge(1).fit(X.assign(b=X["b"].mask(np.arange(24) < 2, -99.99)), y)
+    with pytest.raises(ValueError, match=r"such as '1,049\.34'"):
+        br.Ridge(1).fit(X.assign(b=["4.44"] * 23 + ["1,049.34"]), y)
+    numbered = X.set_axis(np.arange(200001, 200025))
+    assert len(br.BayesianRidge().fit(numbered, y.to_numpy()).loo().predictions) == 24
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_notebook_shows_the_fit_with_names_as_text(model, table):
+    X, y = table
+    assert model.__name__ in model()._repr_html_()
+    page = seeded(model).fit(X.rename(columns={"a": "<b>bold"}), y)._repr_mimebundle_()["text/html"]
+    assert "&lt;b&gt;bold" in page
+    assert "<b>bold" not in page

@@ -76,3 +76,12 @@ def test_converters():
     )
     with pytest.raises(ValueError, match="y_sd"):
         br.lam_to_glmnet(6, "ridge", 50)
+
+
+def test_a_single_fit_on_many_columns_equals_the_path_and_has_a_spectrum():
+    X, y = simulate(500, 220)
+    single = br.Lasso(60).fit(X, y)
+    assert_allclose(single.coef_, br.lasso_path(X, y, [60])["coef"][0], atol=1e-12)
+    values = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(br.shrinkage(single)["singular_value"], values)
+    assert_allclose(br.Lasso(0).fit(X, y).coef_, br.Ridge(0).fit(X, y).coef_, atol=1e-11)

@@ -70,6 +70,8 @@ def test_a_row_of_zero_weight_is_absent():
         pd.period_range("2020-01", periods=30, freq="M"),
         pd.date_range("2020", periods=30).strftime("%Y-%m-%d"),
         pd.date_range("2020", periods=30).strftime("%m/%d/%Y"),
+        pd.date_range("2020", periods=30, freq="ME").strftime("%Y%m").astype(int),
+        pd.RangeIndex(1990, 2020, name="yyyy"),
         pd.MultiIndex.from_product([list("abc"), pd.date_range("2020", periods=10)]),
     ],
 )

@@ -53,3 +53,14 @@ def test_the_tree_has_a_target_dimension(problem):
     assert np.all(np.abs(means - model.coef_) < 4.5 * model.coef_sd_ / np.sqrt(4000))
     assert az.loo(tree).elpd == pytest.approx(model.loo().elpd, abs=1)
     assert model.to_pymc().named_vars_to_dims["sigma"] == ("target",)
+
+
+@pytest.mark.parametrize("shape", [(90, 40), (25, 60)])
+def test_the_curves_of_very_many_targets_equal_separate_ones(shape):
+    X, y = simulate(*shape)
+    Y = y[:, None] + np.random.default_rng(1).normal(0, np.geomspace(0.01, 10, 40), (len(y), 40))
+    lams = [0, *np.geomspace(1e-6, 1e6, 60), np.inf]
+    joint = br.Ridge(lams).fit(X, Y).cv_curve_
+    for target in 0, 17, 39:
+        single = br.Ridge(lams).fit(X, Y[:, target]).cv_curve_
+        assert_allclose(joint.sel(target=target).to_dataarray(), single.to_dataarray(), rtol=1e-9)

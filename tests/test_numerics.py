@@ -74,3 +74,15 @@ def test_diagnostics_equal_arviz_s(length):
     expected = [[az.rhat(draws[..., j]), az.ess(draws[..., j])] for j in range(5)]
     assert_allclose(diagnose(draws)[:, 0], np.array(expected)[:, 0], atol=1e-3)
     assert_allclose(diagnose(draws)[:, 1], np.array(expected)[:, 1], rtol=0.03)
+
+
+@pytest.mark.parametrize("offset", [0.3, 1e9])
+@pytest.mark.parametrize("order", "CF")
+def test_a_summary_of_many_blocks(offset, order):
+    rng = np.random.default_rng(0)
+    values = np.round(rng.standard_normal((9000, 21)) * 1024) / 1024
+    shifted = np.asarray(values + offset, order=order)
+    summary = summarise(shifted[:, 1:], shifted[:, :1], None, True)
+    expected = 8999 * np.cov(values.T)
+    assert_allclose(summary.root.T @ summary.root, expected[1:, 1:], atol=1e-9)
+    assert_allclose(summary.root.T @ summary.response, expected[1:, :1], atol=1e-9)

@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesreg.estimators.point import PointModel
-from bayesreg.numerics.design import Design
+from bayesreg.inputs.data import Data
+from bayesreg.numerics.design import Design, Options
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge import solve_ridge
+from bayesreg.numerics.rows import Rows
+from bayesreg.numerics.summary import Summary, summarise
 from bayesreg.numerics.tuning import log_grid
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_LAZY_WIDTH = 200
 
 
 class Lasso(PointModel):
@@ -68,6 +73,15 @@ class Lasso(PointModel):
         theta = solve_path(matrix, response, np.where(lams > 0, lams, np.inf))
         theta[lams == 0] = solve_ridge(design, np.zeros(1), target)
         return theta
+
+    _solve_fold = _solve
+
+    def _summarise(self, data: Data, options: Options, lams: Array | None) -> Summary:
+        rows, is_plain = data.rows, options.penalty_factor is None or options.penalty_factor.all()
+        if lams is None or not is_plain or type(rows) is not Rows or rows.X.shape[1] < _LAZY_WIDTH:
+            return super()._summarise(data, options, lams)
+        # One sparse fit needs few columns of X'X, so the solver gets the rows themselves.
+        return summarise(rows.X, rows.y, rows.weights, options.fit_intercept, compress=False)
 
     @staticmethod
     def _grid(design: Design) -> Array:

@@ -16,7 +16,6 @@ from bayesreg.numerics.design import Design, Options, columns_note
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.summary import Summary
-from bayesreg.numerics.tridiagonal import solve_ridge_once
 from bayesreg.numerics.tuning import (
     Curve,
     extend,
@@ -54,6 +53,11 @@ class PointModel(LinearModel):
 
     @staticmethod
     @abstractmethod
+    def _solve_fold(design: Design, lams: Array, target: int) -> Array:
+        """The same, for a design that is not used again."""
+
+    @staticmethod
+    @abstractmethod
     def _grid(design: Design) -> Array:
         """Falling penalties over which the fit goes from nearly null to nearly unpenalised."""
 
@@ -85,7 +89,7 @@ class PointModel(LinearModel):
         """Any tuning is on ``folds``, if they are given, and not by ``cv``."""
         options, lams = self._options(data.schema), self._given_lams(data)
         rule = one_of("rule", self.rule, "min", "1se")
-        summary = data.rows.summarise(options.fit_intercept)
+        summary = self._summarise(data, options, lams)
         design, curve = options.design(summary), None
         if lams is None:
             if folds is None:
@@ -99,6 +103,9 @@ class PointModel(LinearModel):
                 )
             lams = curve.lams[curve.best(rule)]
         self._fit_at(data, summary, design, lams, curve)
+
+    def _summarise(self, data: Data, options: Options, lams: Array | None) -> Summary:
+        return data.rows.summarise(options.fit_intercept)
 
     def _fit_at(
         self,
@@ -163,8 +170,7 @@ class PointModel(LinearModel):
     def _fold_validator(
         self, data: Data, options: Options, folds: list[Fold]
     ) -> Callable[[Array], Curve]:
-        width = len(data.schema.features)
-        solve = solve_ridge_once if self._exponent == 2 else self._solve
+        width, solve = data.schema.n_features, self._solve_fold
 
         def prepared() -> Iterator[tuple[Design, Summary]]:
             summaries = fold_summaries(data.rows, folds, width, options.fit_intercept)
@@ -215,7 +221,7 @@ class PointModel(LinearModel):
         dims, coords = self._dims({"lam": lams}, data.targets)
         return xr.Dataset(
             {"coef": ([*dims, "feature"], coef), "intercept": (dims, intercept), "df": ("lam", df)},
-            coords | {"feature": data.schema.features.to_numpy()},
+            coords | {"feature": data.schema.feature_labels},
             self._penalty_attrs(options.standardize),
         )
 

@@ -11,7 +11,9 @@ from bayesreg.inputs.data import Data
 from bayesreg.numerics.design import Design, Options
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge import solve_ridge
-from bayesreg.numerics.tuning import Curve, leave_one_out_curve, log_grid
+from bayesreg.numerics.ridge_curve import leave_one_out_curve
+from bayesreg.numerics.tridiagonal import solve_ridge_once
+from bayesreg.numerics.tuning import Curve, log_grid
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -55,6 +57,7 @@ class Ridge(PointModel):
     _scale_name = "tau"
     _bridge = "sigma^2 / tau^2"
     _solve = staticmethod(solve_ridge)
+    _solve_fold = staticmethod(solve_ridge_once)
 
     def __init__(
         self,

@@ -27,7 +27,7 @@ def run(learner: Learner, folds: list[Fold], n_jobs: int | None, title: str) -> 
     """Each fold's outcome, in order. Workers take runs of folds, which share cached summaries."""
     data = learner.sample.data
     require_memory(
-        3.0 * len(folds) * data.n_targets * len(data.schema.features),
+        3.0 * len(folds) * data.n_targets * data.schema.n_features,
         f"Keeping the coefficients of {len(folds):,} fits",
         "Use fewer folds, or a larger step.",
     )

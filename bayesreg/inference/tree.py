@@ -51,7 +51,7 @@ def build_tree(
 def posterior_group(spec: Spec, draws: Sequence[Draws]) -> xr.Dataset:
     # The tree gets its own copy, since users edit trees in place.
     variables = [spec.variables(one, target) for target, one in enumerate(draws)]
-    return _group(spec, variables).assign_coords(feature=spec.features.to_numpy()).copy(deep=True)
+    return _group(spec, variables).assign_coords(feature=spec.schema.feature_labels).copy(deep=True)
 
 
 def _group(spec: Spec, by_target: list[dict[str, Array]]) -> xr.Dataset:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Schema:
     @cached_property
     def names(self) -> pd.Index:
         if self.columns is None:
-            return pd.Index([f"x{position}" for position in range(self.width)])
+            return pd.Index(_default_names(self.width))
         return self.columns
 
     @cached_property
@@ -68,6 +68,15 @@ class Schema:
             text = "_".join(map(str, name)) if isinstance(name, tuple) else str(name)
             labels += [f"{text}[{level}]" for level in self.levels.get(position, [])] or [text]
         return pd.Index(labels, name="feature")
+
+    @property
+    def n_features(self) -> int:
+        return int(self.spans.sum()) if self.levels else self.width
+
+    @property
+    def feature_labels(self) -> np.ndarray:
+        """``features`` as xarray takes them."""
+        return _default_names(self.width) if self.columns is None else self.features.to_numpy()
 
     def encode(self, table: Unpacked, owner: str) -> Array:
         """Columns are matched by label where both tables have labels. Others are ignored."""
@@ -144,6 +153,13 @@ class Schema:
                     skip_file_prefixes=PACKAGE,
                 )
                 return
+
+
+@lru_cache(maxsize=4)
+def _default_names(width: int) -> np.ndarray:
+    names = np.array([f"x{position}" for position in range(width)], dtype=object)
+    names.flags.writeable = False
+    return names
 
 
 def _two_dimensional(table: Unpacked) -> Any:

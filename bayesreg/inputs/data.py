@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesreg.inputs.columns import Schema, to_floats
 from bayesreg.inputs.containers import Unpacked, is_dask, is_xarray, listed, unpack
-from bayesreg.inputs.timeline import Timeline, date_levels, index_times
+from bayesreg.inputs.timeline import Timeline, date_levels, index_times, require_no_stray_rows
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
 
@@ -102,6 +102,7 @@ def read_data(
     if is_xarray(X) and is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]:
         X = X.T
     table = unpack(X, "X")
+    require_no_stray_rows(table.rows)
     data = read_rows(table, Schema.of(table), y, sample_weight, times, groups, owner)
     require_rows(len(data), data.given)
     if table.columns is not None:

@@ -70,7 +70,7 @@ class Timeline:
 
 def date_levels(labels: pd.Index | None) -> list[pd.Index]:
     """The levels of an index that hold dates, whether parsed or still text."""
-    if labels is None or isinstance(labels, pd.RangeIndex):
+    if labels is None or (isinstance(labels, pd.RangeIndex) and labels.name is None):
         return []
     levels = labels.levels if isinstance(labels, pd.MultiIndex) else [labels]
     return [labels.get_level_values(at) for at, level in enumerate(levels) if _holds_dates(level)]
@@ -90,9 +90,42 @@ def _holds_dates(level: pd.Index) -> bool:
     if isinstance(level, pd.CategoricalIndex):
         level = level.categories
     if level.inferred_type == "string":
-        ends = level[[0, -1]] if len(level) else [None]
-        return all(isinstance(end, str) and _DATE_TEXT.fullmatch(end.strip()) for end in ends)
+        return bool(len(level)) and _is_date_text(level[len(level) // 2])
+    if level.inferred_type == "integer":
+        return _are_date_numbers(level)
     return level.dtype.kind == "M" or level.inferred_type in _DATE_KINDS
+
+
+def _is_date_text(label: object) -> bool:
+    return isinstance(label, str) and _DATE_TEXT.fullmatch(label.strip()) is not None
+
+
+def _are_date_numbers(level: pd.Index) -> bool:
+    """Years by name, or yyyymm or yyyymmdd over more values than row numbers could fake."""
+    if not len(level) or level.hasnans or not 1500 <= level[0] < 2300_00_00:
+        return False
+    numbers = level.to_numpy(dtype=np.int64)
+    if str(level.name).lower() in ("year", "yyyy"):
+        return bool(numbers.max() < 2300)
+    longest_run = 12
+    if numbers[0] >= 1500_00_00:
+        if np.any((numbers - 1) % 100 >= 31):
+            return False
+        longest_run = 31
+    months = numbers if longest_run == 12 else numbers // 100
+    are_months = np.all((months > 1500_00) & (months < 2300_00) & ((months - 1) % 100 < 12))
+    return bool(are_months) and len(np.unique(numbers)) > longest_run
+
+
+def require_no_stray_rows(labels: pd.Index | None) -> None:
+    """Files often have a row of codes, units or totals above or below their dated rows."""
+    for level in date_levels(labels):
+        ends = level[[0, -1]] if level.inferred_type == "string" else []
+        if strays := [label for label in ends if not _is_date_text(label)]:
+            raise ValueError(
+                f"The rows are labelled by dates, but {strays[0]!r} is not one, so that row is "
+                f"probably not data. Drop it, with .drop({strays[0]!r})."
+            )
 
 
 def _parse_iso(times: pd.Index) -> pd.Index:

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesreg.numerics.problem import Array, Problem
 from bayesreg.numerics.spectrum import Spectrum, exact_spectrum, gram_spectrum
-from bayesreg.numerics.summary import EPS, Summary, column_squares
+from bayesreg.numerics.summary import EPS, Summary, column_squares, summarise
 
 _ACCURACY = 1e-10
 
@@ -113,16 +113,25 @@ class Design:
 
     @cached_property
     def quick_rotation(self) -> Rotated:
-        spectrum = gram_spectrum(self.matrix)
+        spectrum = gram_spectrum(self._compact[0])
         return self._rotate(spectrum) if spectrum else self.exact_rotation
 
     @cached_property
     def exact_rotation(self) -> Rotated:
-        return self._rotate(exact_spectrum(self.matrix, self.norms))
+        return self._rotate(exact_spectrum(self._compact[0], self.norms))
+
+    @cached_property
+    def _compact(self) -> tuple[Array, Array, Array]:
+        """The matrix, response and outside, compressed if the summary kept tall rows."""
+        if len(self.matrix) <= self.width:
+            return self.matrix, self.response, self.outside
+        _, root, response, outside = summarise(self.matrix, self.response, None, centred=False)
+        return root, response, self.outside + outside
 
     def _rotate(self, spectrum: Spectrum) -> Rotated:
-        outside = self.outside + column_squares(spectrum.null.T @ self.response)
-        return Rotated(spectrum, spectrum.left.T @ self.response, outside)
+        _, response, outside = self._compact
+        outside = outside + column_squares(spectrum.null.T @ response)
+        return Rotated(spectrum, spectrum.left.T @ response, outside)
 
     def fits_exactly(self, target: int) -> bool:
         """Whether y lies, to rounding, in a span of columns that does not fill its space."""

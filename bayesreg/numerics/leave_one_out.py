@@ -73,14 +73,19 @@ def geometry(design: Design, rotated: Rotated, rows: Rows) -> Geometry:
     return Geometry(basis, np.maximum(slack, 1e-18 * (floor > 0)), residual, floor, precisions)
 
 
+def complements(rows: Geometry, factors: Array) -> Array:
+    """``g``, from directions x penalties of ``residual_factors``."""
+    return rows.basis**2 @ factors + rows.slack[:, None]
+
+
 def ridge_terms(rows: Geometry, rotated: Rotated, lams: Array, target: int) -> Terms:
     factors = residual_factors(rotated.spectrum.squares, lams).T
     components = rotated.components[:, target]
-    complement = rows.basis**2 @ factors
-    complement += rows.slack[:, None]
     residual = rows.basis @ (factors * components[:, None])
     residual += rows.residual[:, target, None]
-    return Terms(complement, residual, rotated.outside[target] + components**2 @ factors)
+    return Terms(
+        complements(rows, factors), residual, rotated.outside[target] + components**2 @ factors
+    )
 
 
 def mixed_terms(rows: Geometry, rotated: Rotated, variances: Array, target: int) -> Terms:

@@ -43,11 +43,11 @@ class Rule:
         missed = (weights[:, 0] + weights[:, -1] > 1e-9) | (_roughness(weights) > 5e-4)
         return peak + np.log(total), weights, missed & (len(self.nodes) > 1)
 
-    def refined(self, log_density: LogDensity, cells: int) -> "Rule":
+    def refined(self, log_density: LogDensity) -> "Rule":
         """Fine cells over the same range, for quantiles and draws."""
         if len(self.nodes) == 1:
             return self
-        positions = np.arange(len(self.nodes))
+        positions, cells = np.arange(len(self.nodes)), max(384, 8 * len(self.nodes))
         edges = np.interp(np.linspace(0, positions[-1], cells + 1), positions, self.nodes)
         return Cells.between(edges, log_density)
 

@@ -185,7 +185,7 @@ class RidgePosterior(Posterior):
 
     @cached_property
     def fine_rule(self) -> Rule:
-        return self.rule.refined(self.log_density, 2048)
+        return self.rule.refined(self.log_density)
 
     def log_ratio_quantile(self, probabilities: Array) -> Array:
         return self.fine_rule.quantile(probabilities)
@@ -193,7 +193,7 @@ class RidgePosterior(Posterior):
     def sigma_quantile(self, probabilities: Array) -> Array:
         if not sigma_is_free(self.scales):
             return np.sqrt(tied_variance(self.scales, self.log_ratio_quantile(probabilities)))
-        rule = self.rule.refined(self.log_density, 384)
+        rule = self.fine_rule
         half_misfit, mass = self._given(rule.nodes)[1] * self.dof / 2, rule.weights
 
         def excess(log_variance: float, probability: float) -> float:

@@ -166,6 +166,10 @@ def _compress(X: Array, y: Array, weights: Array | None, weight: float, centred:
     root_weights = np.ones(count) if weights is None else np.sqrt(weights)
     pieces = list(blocks(count, width, least=min(4 * width, 2048)))
 
+    as_given = weights is None and len(pieces) > 1 and _is_nearly_centred(X, x_origin)
+    if as_given:
+        x_origin = np.zeros(width)
+
     def whitened(values: Array, rows: slice, origin: Array, shift: Array | None = None) -> Array:
         block = values[rows] - origin
         if shift is not None:
@@ -177,7 +181,8 @@ def _compress(X: Array, y: Array, weights: Array | None, weight: float, centred:
     gram, cross = np.zeros((width, width)), np.zeros((width, targets))
     y_squares, x_shift, y_shift = np.zeros(targets), np.zeros(width), np.zeros(targets)
     for rows in pieces:
-        x_block, y_block = whitened(X, rows, x_origin), whitened(y, rows, y_origin)
+        x_block = X[rows] if as_given else whitened(X, rows, x_origin)
+        y_block = whitened(y, rows, y_origin)
         gram += x_block.T @ x_block
         cross += x_block.T @ y_block
         y_squares += column_squares(y_block)
@@ -197,6 +202,12 @@ def _compress(X: Array, y: Array, weights: Array | None, weight: float, centred:
         lambda: ((whitened(X, rows, *x_centre), whitened(y, rows, *y_centre)) for rows in pieces),
     )
     return _assemble(count, weight, centred, x_centre, y_centre, factored)
+
+
+def _is_nearly_centred(X: Array, mean: Array) -> bool:
+    """Whether the means are so small beside the spread that they can come off X'X afterwards."""
+    is_further = np.abs(X[:: max(len(X) // 16, 1)] - mean) >= np.abs(mean) / 2
+    return bool(is_further.mean(axis=0).min() > 0.5)
 
 
 def _factor(

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bayesreg.numerics.design import Design
-from bayesreg.numerics.leave_one_out import Geometry, design_without, map_geometry, ridge_terms
 from bayesreg.numerics.problem import Array
-from bayesreg.numerics.ridge import solve_ridge
 from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.summary import Summary, column_squares, merge
 
@@ -126,34 +124,10 @@ def pooled_curve(lams: Array, scored: Iterable[tuple[Array, float]]) -> Curve:
         sums = sums + np.array([losses, losses**2 / weight])
         weights.append(weight)
     total, squares = np.asarray(sums)
-    return _pool(lams, total, squares, sum(weights), len(weights))
+    return pool_errors(lams, total, squares, sum(weights), len(weights))
 
 
-def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
-    """Ridge's curve in closed form, at one scaling of the columns."""
-    rotated, targets = design.rotated(lams.min()), range(len(design.outside))
-
-    def block_sums(block: Geometry) -> tuple[Array, np.ndarray]:
-        sums = np.empty((2, len(lams), len(targets)))
-        for target in targets:
-            complement, errors, _ = ridge_terms(block, rotated, lams, target)
-            unsafe = complement[:, lams.argmin()] < block.floor
-            losses = np.square(np.divide(errors, complement, out=errors), out=errors)
-            losses[unsafe] = 0
-            sums[0, :, target] = losses.sum(axis=0)
-            sums[1, :, target] = (1 / block.precisions) @ np.square(losses, out=losses)
-        return sums, unsafe
-
-    parts, unsafe = zip(*map_geometry(design, rotated, rows, block_sums), strict=True)
-    sums = np.sum(parts, axis=0)
-    for row in np.flatnonzero(np.concatenate(unsafe)).tolist():
-        test = rows[row : row + 1].summarise(design.totals.centred)
-        losses = path_losses(solve_ridge, design_without(design, rows, row), lams, test)
-        sums += losses, losses**2 / test.totals.weight
-    return _pool(lams, sums[0], sums[1], design.totals.weight, len(rows))
-
-
-def _pool(lams: Array, losses: Array, squares: Array, weight: float, folds: int) -> Curve:
+def pool_errors(lams: Array, losses: Array, squares: Array, weight: float, folds: int) -> Curve:
     """The standard error is from the spread of the folds' mean errors, weighted by their sizes."""
     mse = losses / weight
     spread = np.maximum(squares / weight - mse**2, 0)
