@@ -28,6 +28,8 @@ def is_improper(design: Design, scales: Scales, target: int) -> bool:
     """Whether the posterior piles up without bound at sigma = 0."""
     if not math.isnan(scales.sigma):
         return False
+    if not design.totals.y_squares[target]:
+        return True
     if math.isnan(scales.log_ratio) and design.fits_exactly(target):
         return True
     rest = np.sum(design.response[:, target] ** 2) + design.outside[target]

@@ -90,7 +90,7 @@ def _storable(model: LinearModel, params: dict[str, Any]) -> dict[str, Any]:
 
 def _ridge_draws(model: BayesianModel) -> Run | None:
     """So that ArviZ finds a posterior in the file."""
-    if isinstance(model._found, str) or not model._design.norms.any():
+    if isinstance(model._found, str) or not model._design.matrix.any():
         return None
     if DRAWS * CHAINS * model.coef_.size > _MOST_CELLS_DRAWN:
         return None

@@ -151,10 +151,10 @@ class BayesianModel(PosteriorModel):
             f"Sampling {chains} chains of {draws:,} draws of {size:,} coefficients",
             "Lower draws or chains.",
         )
-        if not spec.design.norms.any():
+        if not spec.design.matrix.any():
             raise ValueError(
-                "No penalised column of X varies, so there is nothing to sample under this prior. "
-                "BayesianRidge.fit gives the exact posterior without draws."
+                "No penalised column of X varies beyond the unpenalised ones, so this prior has "
+                "nothing to act on. BayesianRidge.fit gives the posterior without draws."
             )
         from bayesreg.inference.sampling import run_kernels, run_nuts
 
@@ -185,7 +185,7 @@ class BayesianModel(PosteriorModel):
                 "The rows are dated, and leave-one-out would predict each from its future, which "
                 "flatters a forecast. Use bayesreg.walk_forward, or loo(assume_independent=True)."
             )
-        if spec.design.dof < 1:
+        if spec.design.dof < 1 or spec.design.totals.n_rows < 2:
             raise ValueError("There are too few rows to leave one out.")
 
         def refit(design: Design, target: int, row: int) -> Posterior:

@@ -28,6 +28,11 @@ def diagnostics(spec: Spec, run: Run) -> pd.DataFrame:
     """R-hat and bulk ESS for every parameter. They are NaN for one that is fixed."""
     tables = []
     for target, draws in enumerate(run.draws):
+        if not all(np.isfinite(values).all() for values in draws):
+            raise ValueError(
+                "The sampler left the range of floating point numbers. Check that a given sigma or "
+                "prior scale is in the units of the data."
+            )
         variables = spec.variables(draws, target)
         beta = variables.pop("beta")
         values = np.vstack([diagnose(beta), diagnose(np.stack(list(variables.values()), axis=-1))])
