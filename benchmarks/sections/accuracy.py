@@ -18,13 +18,15 @@ from benchmarks.problems import REAL, Problem, load
 from benchmarks.report import NOT_INSTALLED, Report
 from benchmarks.sections import Settings
 
-SPLITS, DRAWS, PROB = 5, 250, 0.95
+SPLITS, PROB = 8, 0.95
+WIDE, WIDE_SPLITS, WIDE_DRAWS = 100, 3, 150
 METHOD = f"""
 {SPLITS} random 70/30 splits of each set, the same for every method, with columns standardised on
 the training rows. Test error is the pooled squared error over that of the training mean, so it is
 1 - R². The best of a row is in bold, and with so few splits small differences are noise. Every
-method has its default settings, except that our two sampled models run 2 x {DRAWS} draws to save
-time. Coverage is the share of test rows inside the {PROB:.0%} predictive interval, which for
+method has its default settings. To save time, sets of {WIDE} or more columns get {WIDE_SPLITS}
+splits, and our two sampled models make only 2 x {WIDE_DRAWS} draws on them.
+Coverage is the share of test rows inside the {PROB:.0%} predictive interval, which for
 scikit-learn is normal with its `return_std`.
 """
 
@@ -35,7 +37,7 @@ def fastridge() -> Any:
     return RidgeEM()
 
 
-def methods(draws: int) -> dict[str, Callable[[], Any]]:
+def methods(draws: int | None) -> dict[str, Callable[[], Any]]:
     return {
         "Ridge": br.Ridge,
         "Lasso": br.Lasso,
@@ -51,13 +53,14 @@ def methods(draws: int) -> dict[str, Callable[[], Any]]:
 
 
 def run(report: Report, settings: Settings) -> None:
-    makers = methods(settings.pick(DRAWS, 50))
-    absent = {} if "fastridge" in makers else {"fastridge": NOT_INSTALLED}
+    absent = {} if find_spec("fastridge") else {"fastridge": NOT_INSTALLED}
     error_title, coverage_title = "Test error", f"Coverage of {PROB:.0%} intervals"
     errors, coverages = [], []
     for problem in load(settings.pick(REAL, ["diabetes", "swiss"]), settings.data):
         with report.row(error_title, data=problem.name) as row:
-            error, coverage = score(problem, makers, settings.pick(SPLITS, 1))
+            is_wide = problem.X.shape[1] >= WIDE
+            splits, draws = (WIDE_SPLITS, WIDE_DRAWS) if is_wide else (SPLITS, None)
+            error, coverage = score(problem, methods(draws), settings.pick(splits, 1))
             row |= best_in_bold(error, "{:.3f}") | absent
             errors.append(error / error.min() - 1)
             coverages.append(coverage)

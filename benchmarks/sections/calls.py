@@ -20,8 +20,8 @@ from benchmarks.report import Report, size
 from benchmarks.sections import Settings
 from benchmarks.timing import clock, time_and_memory
 
-REPEAT_FOR, ROWS_CAP, STEPS = 0.05, 4, 3
-SMALL, BIG, WIDTH, MANY_ROWS = Shape(100, 5, rho=0.3), Shape(20_000, 60, rho=0.9), 20, 1_000_000
+REPEAT_FOR, ROWS_CAP, STEPS = 0.05, 3, 3
+SMALL, BIG, WIDTH, MANY_ROWS = Shape(100, 5, rho=0.3), Shape(10_000, 50, rho=0.9), 20, 1_000_000
 METHOD = f"""
 A cell is a call's time, then the peak memory that it added to the process (Linux only). Settings
 are the defaults, so `nested_cv` has 5 folds and the sampled models make 4 x 1,000 draws in each

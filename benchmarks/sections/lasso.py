@@ -13,7 +13,7 @@ from benchmarks.report import Report, Timing, ratio, speedup
 from benchmarks.sections import Settings
 from benchmarks.timing import best_of, timed
 
-LEAST_CAP, CAP_OVER_OURS, REPEAT_FOR = 1.5, 5, 0.25
+LEAST_CAP, CAP_OVER_OURS, REPEAT_FOR = 1, 5, 0.25
 METHOD = f"""
 A path is 100 penalties, falling geometrically from the least that zeroes every coefficient to a
 thousandth of it (a hundredth where p ≥ n). Everybody fits an intercept or is timed with the
@@ -23,7 +23,8 @@ peer is timed at the loosest power-of-ten tolerance that gives a gap of 1e-6. A 
 {LEAST_CAP} s or {CAP_OVER_OURS} times our time, whichever is longer, and no tighter one is then
 tried. A peer that was stopped, or never reached that gap, has a lower bound for its time. Where X'X
 is over half of our time, the target is to be within 1.3x of it. The sparse single fit is at 0.3
-times the top penalty, and the dense one at the bottom of the path.
+times the top penalty, and the dense one at the bottom of the path; there scikit-learn is also
+limited to 20,000 sweeps.
 """
 REAL_SETS = "diabetes_x2", "diamonds", "eyedata", "gasoline", "cookie", "riboflavin"
 

@@ -11,7 +11,7 @@ from benchmarks.report import NOT_INSTALLED, Report, duration, figure, ratio
 from benchmarks.sections import Settings
 from benchmarks.timing import best_of
 
-ALLOWED = 24  # seconds of sampling for each nutpie run
+ALLOWED = 20  # seconds of sampling for each nutpie run
 METHOD = f"""
 ESS/s is the smallest bulk ESS over the coefficients, the intercept and the scales, divided by the
 whole wait for {CHAINS} chains of {DRAWS:,} draws on one core. For us that is `fit`, and for ridge
@@ -30,7 +30,7 @@ FORMS = {"centred": True, "non-centred": False}
 
 def run(report: Report, settings: Settings) -> None:
     warm_up()
-    wanted = settings.pick(["diabetes", *MEDIUM, "eyedata"], [TINY])
+    wanted = settings.pick(["diabetes", *MEDIUM], [TINY])
     problems = list(load(wanted, settings.data))
     forms = settings.pick(FORMS, {"centred": True}) if find_spec("nutpie") else {}
     if forms and not settings.quick:

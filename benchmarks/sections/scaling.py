@@ -38,7 +38,7 @@ def run(report: Report, settings: Settings) -> None:
     warm_up()
     br.Lasso().fit(*simulate(TINY)[1:])
     time_new_processes(report, settings)
-    measure_growth(report, settings.pick(Shape(2000, 30), Shape(200, 3)), settings.pick(None, 50))
+    measure_growth(report, settings.pick(Shape(2000, 20), Shape(200, 3)), settings.pick(None, 50))
     for shape in settings.pick([Shape(200, 200_000), Shape(1_000_000, 100)], [TINY]):
         fit_huge(report, shape)
 
@@ -76,6 +76,7 @@ def measure_growth(report: Report, base: Shape, draws: int | None) -> None:
     sampled = [bayesian(prior, draws) for prior in SAMPLED]
     for model in [br.Ridge(), br.Lasso(), br.BayesianRidge(), *sampled]:
         with report.row("Ten times the rows or columns", model=type(model).__name__) as row:
+            model.fit(*problems[0][1:])  # the warm-up
             costs = [time_and_memory(partial(model.fit, X, y), 0.2) for _, X, y in problems]
             for shape, (timing, extra) in zip(shapes, costs, strict=True):
                 growth = f" ({ratio(timing.seconds / costs[0][0].seconds)})" * (shape != base)
