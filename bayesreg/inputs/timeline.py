@@ -10,8 +10,15 @@ import pandas as pd
 from bayesreg.inputs.containers import listed
 
 _DATE_KINDS = ("datetime64", "datetime", "date", "period")
+_DATE_NAMES = ("date", "year", "yyyy", "yyyymm")
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "timedelta64", "decimal")
-_DATE_TEXT = re.compile(r"((19|20)\d\d-[01]\d|\d{1,4}([-/.])\d\d?\3\d{2,4})([ T].*)?|\d{4}Q[1-4]")
+_DATE_TEXT = re.compile(
+    r"""( (19|20)\d\d-[01]\d | \d{1,4}([-/.])\d\d?\3\d{2,4}
+    | (\d\d?[-\ ])? (jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)
+      (r?uary|ch|il|e|y|ust|o?ber|ember)? [-\ .]+ (\d\d?,?\ )? \d{2,4}
+    ) ([\ T].*)? | \d{4}Q[1-4]""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +98,8 @@ def _holds_dates(level: pd.Index) -> bool:
         level = level.categories
     if level.inferred_type == "string":
         return bool(len(level)) and _is_date_text(level[len(level) // 2])
+    if level.inferred_type in ("integer", "floating") and str(level.name).lower() in _DATE_NAMES:
+        return True
     if level.inferred_type == "integer":
         return _are_date_numbers(level)
     return level.dtype.kind == "M" or level.inferred_type in _DATE_KINDS
@@ -101,12 +110,10 @@ def _is_date_text(label: object) -> bool:
 
 
 def _are_date_numbers(level: pd.Index) -> bool:
-    """Years by name, or yyyymm or yyyymmdd over more values than row numbers could fake."""
-    if not len(level) or level.hasnans or not 1500 <= level[0] < 2300_00_00:
+    """yyyymm or yyyymmdd, over more values than row numbers could fake."""
+    if not len(level) or level.hasnans or not 1500_00 < level[0] < 2300_00_00:
         return False
     numbers = level.to_numpy(dtype=np.int64)
-    if str(level.name).lower() in ("year", "yyyy"):
-        return bool(numbers.max() < 2300)
     longest_run = 12
     if numbers[0] >= 1500_00_00:
         if np.any((numbers - 1) % 100 >= 31):
