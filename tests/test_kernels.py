@@ -10,7 +10,13 @@ from scipy import special, stats
 
 from bayesreg.numerics.kernels import choose_kernel
 from bayesreg.numerics.kernels.collapsed import collapsed_update
-from bayesreg.numerics.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel
+from bayesreg.numerics.kernels.kernel import (
+    BlockKernel,
+    CollapsedKernel,
+    CoordinateKernel,
+    CrossingKernel,
+)
+from bayesreg.numerics.kernels.local_variances import redraw_local
 from bayesreg.numerics.problem import Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import HORSESHOE, LAPLACE, NORMAL
@@ -142,6 +148,19 @@ def test_collapsed_update_is_right_without_the_sweeps_that_follow_it(case):
     assert_matches(draws, quadrature(2, LAPLACE, case))
 
 
+@pytest.mark.parametrize("prior", [LAPLACE, HORSESHOE], ids=lambda prior: prior.name)
+@pytest.mark.parametrize("case", ["nothing", "all"])
+def test_redraw_local_is_right_as_the_only_update_of_the_local_variances(prior, case):
+    rng, state, states = np.random.default_rng(7), State(np.zeros(3), np.ones(3), SIGMA, SCALE), []
+    problem = small_problem(3)._replace(matrix=np.asfortranarray(small_problem(3).matrix))
+    for _ in range(10_000):
+        state = redraw_local(problem, prior.mixing, state, rng)
+        state = collapsed_update(problem, CASES[case], state, rng)
+        states.append(state)
+    draws = as_columns(State(*map(np.array, zip(*states, strict=True))))
+    assert_matches(draws, quadrature(3, prior, case))
+
+
 @every_kernel
 def test_orthogonal_design_with_known_scales(kind):
     matrix = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
@@ -174,7 +193,12 @@ def test_kernels_agree(prior, rows, size):
 @every_prior
 @pytest.mark.parametrize(
     ("kind", "rows", "size", "thin"),
-    [(CoordinateKernel, 20, 5, 20), (BlockKernel, 20, 5, 10), (CollapsedKernel, 5, 9, 4)],
+    [
+        (CoordinateKernel, 20, 5, 20),
+        (BlockKernel, 20, 5, 10),
+        (CollapsedKernel, 5, 9, 4),
+        (CrossingKernel, 5, 9, 3),
+    ],
 )
 def test_true_values_rank_uniformly_among_the_draws(prior, kind, rows, size, thin):
     # Talts et al. 2018. The prior 1/sigma is invariant, so ranks are uniform at any true sigma.
@@ -193,6 +217,18 @@ def test_true_values_rank_uniformly_among_the_draws(prior, kind, rows, size, thi
         ranks.append(np.sum(draws < [*theta, 0.0, math.log(scale)], axis=0))
     counts = np.array([np.bincount(column, minlength=10) for column in np.transpose(ranks)])
     assert stats.chisquare(counts, axis=1).pvalue.min() > 1e-4
+
+
+def test_crossing_kernel_shares_an_effect_equally_among_copies_of_a_column():
+    rng = np.random.default_rng(8)
+    matrix = rng.standard_normal((20, 40))
+    matrix[:, 1] = matrix[:, 2] = matrix[:, 0]
+    problem = Problem(matrix, 2 * matrix[:, 0] + rng.standard_normal(20), 0.0, 20)
+    scales = Scales(2 * math.log(100), 1.0, 0.01, 0.0, 0.5, 0.5)
+    draws = sample(CrossingKernel(problem, scales, HORSESHOE, rough_pilot(40)), 2000, rng)
+    carrier = draws[:, :3].argmax(axis=1)
+    assert np.count_nonzero(np.diff(carrier)) > 100
+    assert_mean(1.0 * (carrier[:, None] == np.arange(3)), 1 / 3)
 
 
 @pytest.mark.parametrize(

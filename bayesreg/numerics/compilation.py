@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 # For functions that allocate nothing. Reference counts would cost more than their short loops do,
 # and much of the compilation.
-LEAN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+LEAN: Any = {"error_model": "numpy", "_nrt": False}
 # Reordering a sum lets it vectorise. NaN and infinity keep their meaning.
 VECTORISED: dict[str, Any] = LEAN | {"fastmath": {"reassoc", "contract"}}
 

@@ -130,8 +130,8 @@ def _symbolic_parts(structure: Structure, roles: Roles, columns: Columns) -> Par
         factor, matrix = 1.0, columns[effect]
         if structure.scalings(effect) and matrix.any():
             row, column = np.unravel_index(np.abs(matrix).argmax(), matrix.shape)
-            factor = pt.grad(mean[row], structure.value(effect)).ravel()[column]
-            factor /= matrix[row, column]
+            slopes: Any = pt.grad(mean[row], structure.value(effect))
+            factor = slopes.ravel()[column] / matrix[row, column]
         factors.append(_flat(factor, shape(effect)))
 
     zeros = {

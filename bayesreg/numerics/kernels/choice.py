@@ -6,7 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg.numerics.kernels.collapsed import log_posterior_drop
-from bayesreg.numerics.kernels.kernel import BlockKernel, CoordinateKernel, Kernel, joint_kernel_for
+from bayesreg.numerics.kernels.kernel import (
+    BlockKernel,
+    CollapsedKernel,
+    CoordinateKernel,
+    CrossingKernel,
+    Kernel,
+    joint_kernel_for,
+)
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior
@@ -22,6 +29,8 @@ _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
 _LONGEST_DRAW_SECONDS = 0.01  # thinning stops here, and leaves the verdict to the diagnostics
 _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
 _LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
+_STUCK_THINNING = 10  # a need for so many cycles points to modes, and repays the crossing kernel
+_MOST_CROSSING_ROWS = 128  # it makes two passes over a rows x rows matrix for each column
 
 
 def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) -> Kernel:
@@ -52,7 +61,15 @@ def _thinned(kernel: Kernel) -> Kernel:
     if kernel.seconds_per_draw > _LONGEST_TRIED_CYCLE_SECONDS:
         return kernel
     affordable = max(_ALWAYS_AFFORDABLE, int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw))
-    return replace(kernel, thin=min(_thinning_needed(kernel, affordable), affordable))
+    needed = _thinning_needed(kernel, affordable)
+    if needed >= _STUCK_THINNING and _may_cross_modes(kernel):
+        return _thinned(CrossingKernel(kernel.problem, kernel.scales, kernel.prior, kernel.pilot))
+    return replace(kernel, thin=min(needed, affordable))
+
+
+def _may_cross_modes(kernel: Kernel) -> bool:
+    is_small = min(kernel.problem.matrix.shape) <= _MOST_CROSSING_ROWS
+    return type(kernel) is CollapsedKernel and is_small and not kernel.prior.log_concave
 
 
 def _may_interpolate(kernel: Kernel) -> bool:

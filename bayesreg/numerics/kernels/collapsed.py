@@ -54,7 +54,7 @@ class Covariance:
             return True
         diagonal, off_diagonal, _ = self.bands
         margin = ratio - _TRUSTED_SHARE * diagonal.max()
-        return margin > 0.0 or lapack.dpttrf(diagonal + margin, off_diagonal)[-1] == 0
+        return bool(margin > 0.0 or lapack.dpttrf(diagonal + margin, off_diagonal)[-1] == 0)
 
     def ridge(self, target: Array, ratio: float) -> Array:
         """``A' (K + ratio I)^-1 target``."""

@@ -1,7 +1,7 @@
-"""The three kernels. They differ in how theta is updated given the local variances.
+"""The kernels. They differ in what is integrated out of which update.
 
 A recorded draw is ``thin`` cycles. A cycle is one round (see ``rounds``), except in the collapsed
-kernel. A round holds one or more sweeps over the coefficients.
+kernels. A round holds one or more sweeps over the coefficients.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesreg.numerics.kernels.collapsed import collapsed_update
+from bayesreg.numerics.kernels.local_variances import redraw_local
 from bayesreg.numerics.kernels.rounds import run_rounds
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
@@ -177,9 +178,12 @@ class CollapsedKernel(Kernel):
     def _record(self, state: State, rng: Generator, record: Array) -> None:
         for row in range(len(record)):
             for _ in range(self.thin):
-                state = collapsed_update(self._sampled, self._float_scales, state, rng)
+                state = self._collapse(state, rng)
                 self._run_rounds(state, rng, record[row : row + 1], self._rounds)
                 state = _unpack(record[row])
+
+    def _collapse(self, state: State, rng: Generator) -> State:
+        return collapsed_update(self._sampled, self._float_scales, state, rng)
 
     @cached_property
     def _rounds(self) -> int:
@@ -192,6 +196,22 @@ class CollapsedKernel(Kernel):
 
     def _seconds_per_cycle(self) -> float:
         return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+
+
+class CrossingKernel(CollapsedKernel):
+    """The local variances move with theta integrated out too: for posteriors with many modes.
+
+    In those, one of several correlated columns carries an effect.
+    """
+
+    name = "crossing"
+
+    def _collapse(self, state: State, rng: Generator) -> State:
+        return super()._collapse(redraw_local(self._sampled, self.prior.mixing, state, rng), rng)
+
+    def _seconds_per_cycle(self) -> float:
+        rows, size = self.problem.matrix.shape
+        return super()._seconds_per_cycle() + 5e-5 + size * (5e-7 + 2.2e-10 * rows**2)
 
 
 def joint_kernel_for(problem: Problem) -> type[Kernel]:
