@@ -12,7 +12,7 @@ from bayesreg.estimators.base import LinearModel
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.folds import Fold, make_folds
 from bayesreg.inputs.settings import non_negative, one_of, positive, require_agreement
-from bayesreg.numerics.design import Design, Options, columns_note
+from bayesreg.numerics.design import Design, Options
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.summary import Summary
@@ -184,27 +184,17 @@ class PointModel(LinearModel):
     @property
     def cv_curve_(self) -> "xr.Dataset":
         """After tuning, the pooled held-out ``mse`` and its ``se`` by ``lam``, largest first."""
-        import xarray as xr
+        from bayesreg.estimators.by_penalty import penalty_dataset
 
         self._require_fitted()
         if self._curve is None:
             raise AttributeError("The penalty was given, not tuned, so there is no CV curve.")
         lams, mse, se = self._curve
-        dims, coords = self._dims({"lam": lams}, self.targets_)
-        columns = {"mse": (dims, self._like_y(mse)), "se": (dims, self._like_y(se))}
-        return xr.Dataset(columns, coords, self._penalty_attrs(self._fitted_params["standardize"]))
-
-    @staticmethod
-    def _dims(coords: dict[str, Any], targets: pd.Index | None) -> tuple[list[str], dict[str, Any]]:
-        coords = coords if targets is None else coords | {"target": targets.to_numpy()}
-        return list(coords), coords
-
-    @staticmethod
-    def _penalty_attrs(standardize: bool) -> dict[str, str]:
-        return {"penalty_applies_to": columns_note(standardize)}
+        standardized = self._fitted_params["standardize"]
+        return penalty_dataset({"mse": mse, "se": se}, lams, self.targets_, standardized)
 
     def _path_dataset(self, X: Any, y: Any, lams: Any, sample_weight: Any) -> "xr.Dataset":
-        import xarray as xr
+        from bayesreg.estimators.by_penalty import penalty_dataset
 
         data = self._read(X, y, sample_weight)
         options = self._options(data.schema)
@@ -216,14 +206,9 @@ class PointModel(LinearModel):
         intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
         unpenalised = len(design.coupling) - totals.centred
         df = self._penalised_df(design, lams, coef[:, 0]) + unpenalised
-        if data.targets is None:
-            coef, intercept = coef[:, 0], intercept[:, 0]
-        dims, coords = self._dims({"lam": lams}, data.targets)
-        return xr.Dataset(
-            {"coef": ([*dims, "feature"], coef), "intercept": (dims, intercept), "df": ("lam", df)},
-            coords | {"feature": data.schema.feature_labels},
-            self._penalty_attrs(options.standardize),
-        )
+        variables = {"coef": coef, "intercept": intercept, "df": df}
+        features = data.schema.feature_labels
+        return penalty_dataset(variables, lams, data.targets, options.standardize, features)
 
 
 def _is_by_target(lam: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
+from scipy import special
 
 from bayesreg.inference.pointwise import log_likelihood, needs_integration, pointwise, thin
 from bayesreg.inference.progress import nested, tracked
@@ -23,9 +24,11 @@ from bayesreg.numerics.leave_one_out import (
     map_geometry,
     reweighted_scores,
 )
+from bayesreg.numerics.memory import blocks
 from bayesreg.numerics.posterior import Draws, Posterior
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge_posterior import RidgePosterior
+from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.scores import leave_one_out_baseline, mean_se, r2_terms
 
 type Refit = Callable[[Design, int, int], Posterior]  # from a design, a target and the row left out
@@ -95,19 +98,23 @@ def psis_loo(spec: Spec, draws: Draws, data: Data, refit: Refit, seed: Any) -> L
     if count < 100:
         raise ValueError(f"loo() needs at least 100 draws, and the fit has {count}. Raise draws.")
     rng = np.random.default_rng(seed)
-    mixture, in_sample = pointwise(spec, data.rows, draws, 0, integrated, rng)
-    densities = log_likelihood(mixture)
     sizes = diagnose(np.stack([draws.sigma, draws.scale, draws.beta[..., 0]], axis=-1))[:, 1]
     efficiency = float(np.nanmin([*sizes / count, 1.0]))
-    log_weights, pareto_k = array_stats.psislw(densities, r_eff=efficiency, axis=-1)
-    log_density = np.logaddexp.reduce(log_weights + densities, axis=1)
-    scores = np.column_stack(
-        [
-            reweighted_scores(mixture, log_density, np.exp(log_weights)),
-            in_sample.logpdf(np.zeros(len(data))),
-            unreliable := ~(pareto_k <= _good_k(count)),
-        ]
-    )
+
+    def score(rows: Rows) -> Array:
+        mixture, in_sample = pointwise(spec, rows, draws, 0, integrated, rng)
+        densities = log_likelihood(mixture)
+        log_weights, pareto_k = array_stats.psislw(densities, r_eff=efficiency, axis=-1)
+        log_density = special.logsumexp(log_weights + densities, axis=1)
+        held_out = reweighted_scores(mixture, log_density, np.exp(log_weights))
+        return np.column_stack([held_out, in_sample.logpdf(np.zeros(len(rows))), pareto_k])
+
+    # The integrated terms need a factorisation for each draw, which all rows share.
+    pieces = [slice(None)] if integrated else list(blocks(len(data), count, least=64))
+    parts = (score(data.rows[piece]) for piece in pieces)
+    scores = np.concatenate(list(tracked(parts, len(pieces), "Smoothing the weights")))
+    pareto_k = scores[:, 4].copy()
+    scores[:, 4] = unreliable = ~(pareto_k <= _good_k(count))
     pareto_k[unreliable] = 0.0
     method = "PSIS" + (" with the coefficients integrated out" if integrated else "")
     return _finish(spec.design, data, scores[..., None], refit, method, count, pareto_k)

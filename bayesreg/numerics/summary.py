@@ -17,6 +17,7 @@ EPS = float(np.finfo(np.float64).eps)
 # squares those of 1 - R^2. Past these limits, the rows are factored by QR instead.
 _LEAST_RECIPROCAL_CONDITION = 1e-6
 _LEAST_UNEXPLAINED = 1e-5
+_MANY_CELLS = 100_000
 
 type _Blocks = Callable[[], Iterator[tuple[Array, Array]]]
 
@@ -159,16 +160,13 @@ def _weighted_sum(values: Array, weights: Array | None) -> Array:
 
 def _compress(X: Array, y: Array, weights: Array | None, weight: float, centred: bool) -> Summary:
     (count, width), targets = X.shape, y.shape[1]
+    root_weights = np.ones(count) if weights is None else np.sqrt(weights)
+    pieces = list(blocks(count, width, least=min(16 * width, 2048)))
     x_origin, y_origin = (
-        _weighted_sum(values, weights) / weight if centred else np.zeros(values.shape[1])
+        _near_mean(values, weights, weight) if centred else np.zeros(values.shape[1])
         for values in (X, y)
     )
-    root_weights = np.ones(count) if weights is None else np.sqrt(weights)
-    pieces = list(blocks(count, width, least=min(4 * width, 2048)))
-
-    as_given = weights is None and len(pieces) > 1 and _is_nearly_centred(X, x_origin)
-    if as_given:
-        x_origin = np.zeros(width)
+    as_given = weights is None and not x_origin.any()
 
     def whitened(values: Array, rows: slice, origin: Array, shift: Array | None = None) -> Array:
         block = values[rows] - origin
@@ -204,10 +202,14 @@ def _compress(X: Array, y: Array, weights: Array | None, weight: float, centred:
     return _assemble(count, weight, centred, x_centre, y_centre, factored)
 
 
-def _is_nearly_centred(X: Array, mean: Array) -> bool:
-    """Whether the means are so small beside the spread that they can come off X'X afterwards."""
-    is_further = np.abs(X[:: max(len(X) // 16, 1)] - mean) >= np.abs(mean) / 2
-    return bool(is_further.mean(axis=0).min() > 0.5)
+def _near_mean(values: Array, weights: Array | None, weight: float) -> Array:
+    """A point within a few standard deviations of the mean, which X'X is corrected for later."""
+    if weights is not None or values.size < _MANY_CELLS:
+        return _weighted_sum(values, weights) / weight
+    # A sample's median saves a pass over the rows, and an origin of zero saves copying them.
+    sample = np.sort(values[:: max(len(values) // 20, 1)], axis=0)
+    lower, median, upper = sample[[len(sample) // 4, len(sample) // 2, -1 - len(sample) // 4]]
+    return 0 * median if np.all(np.abs(median) <= 3 * (upper - lower)) else median
 
 
 def _factor(
