@@ -1,4 +1,4 @@
-"""Our step method in a hand-written PyMC model: group effects beside 300 shrunk coefficients.
+"""Our step method in a hand-written PyMC model: group effects beside 300 horseshoe coefficients.
 
 Data: simulated.
 """
@@ -17,7 +17,7 @@ import bayesreg as br
 figures = Path("figures")
 figures.mkdir(exist_ok=True)
 rng = np.random.default_rng(0)
-n, p, groups = 250, 300, 15
+n, p, groups = 150, 300, 10
 group = rng.integers(groups, size=n)
 # The columns share a factor and differ by group, so the group effects correlate with X @ beta.
 X = rng.standard_normal((n, p)) + 0.5 * rng.standard_normal((groups, p))[group]
@@ -25,18 +25,24 @@ X += 0.4 * rng.standard_normal((n, 1))
 true_beta = np.r_[rng.normal(0, 0.7, 10), np.zeros(p - 10)]
 y = 2 + 1.5 * rng.standard_normal(groups)[group] + X @ true_beta + rng.standard_normal(n)
 
-with pm.Model(coords={"feature": range(p), "group": range(groups)}) as model:
-    b = pm.HalfNormal("b", 1)
-    beta = pm.Laplace("beta", 0, b, dims="feature")
-    group_sd = pm.HalfNormal("group_sd", 2)
-    effects = pm.Normal("effects", 0, group_sd, dims="group")
-    intercept = pm.Normal("intercept", 0, 5)
-    sigma = pm.LogNormal("sigma", 0, 0.5)
-    pm.Normal("y", intercept + effects[group] + X @ beta, sigma, observed=y)
+
+def build_model(*, centred):
+    with pm.Model(coords={"feature": range(p), "group": range(groups)}) as model:
+        scale = pm.HalfCauchy("tau", 0.01) * pm.HalfCauchy("local", 1, dims="feature")
+        if centred:
+            beta = pm.Normal("beta", 0, scale, dims="feature")
+        else:  # the usual way to write a horseshoe for NUTS
+            beta = pm.Deterministic("beta", scale * pm.Normal("z", dims="feature"), dims="feature")
+        effects = pm.Normal("effects", 0, pm.HalfNormal("group_sd", 2), dims="group")
+        mean = pm.Normal("intercept", 0, 5) + effects[group] + X @ beta
+        pm.Normal("y", mean, pm.LogNormal("sigma", 0, 0.5), observed=y)
+    return model
+
 
 options = {
-    "draws": 600,
-    "tune": 300,
+    "draws": 400,
+    "tune": 200,
+    "var_names": ["beta", "tau", "sigma", "intercept", "effects", "group_sd"],
     "chains": 2,
     "cores": 1,
     "nuts_sampler": "pymc",
@@ -44,13 +50,17 @@ options = {
     "quiet": True,
     "compute_convergence_checks": False,
 }
-with model:
-    start = time.perf_counter()
-    step = br.steps.ShrinkageStep([beta, b, sigma, intercept, effects])  # NUTS gets group_sd
+start = time.perf_counter()
+with build_model(centred=True) as model:
+    # The step takes the local scales too, which leaves group_sd to NUTS.
+    step = br.steps.ShrinkageStep(
+        [model.beta, model.tau, model.sigma, model.intercept, model.effects]
+    )
     ours = pm.sample(step=step, **options)
-    middle = time.perf_counter()
+middle = time.perf_counter()
+with build_model(centred=False):
     nuts = pm.sample(**options)
-    end = time.perf_counter()
+end = time.perf_counter()
 
 runs = {"ShrinkageStep": (ours, middle - start), "NUTS alone": (nuts, end - middle)}
 speed = {}
@@ -58,11 +68,12 @@ for name, (idata, total) in runs.items():
     seconds = idata["posterior"].attrs["sampling_time"]
     ess = pd.Series({key: float(value.min()) for key, value in az.ess(idata).data_vars.items()})
     r_hat = max(float(value.max()) for value in az.rhat(idata).data_vars.values())
+    diverging = int(idata["sample_stats"]["diverging"].sum())
     speed[name] = ess / seconds
     print(
         f"{name}: {speed[name].min():.1f} ESS/s. The smallest ESS is {ess.min():.0f} "
         f"({ess.idxmin()}) in {seconds:.1f} s, after {total - seconds:.1f} s of set-up. "
-        f"The largest R-hat is {r_hat:.3f}."
+        f"The largest R-hat is {r_hat:.3f}, and {diverging} draws diverged."
     )
 table = pd.DataFrame(speed)
 print("\nEffective draws a second, of each variable's slowest entry")
