@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 import bayesreg as br
-from bayesreg.inference.step import KernelStep
+from bayesreg.steps import KernelStep
 from tests.cases import MODELS, seeded, simulate
 
 
