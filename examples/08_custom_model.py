@@ -39,10 +39,11 @@ def build_model(*, centred):
     return model
 
 
+names = ["beta", "tau", "sigma", "intercept", "effects", "group_sd"]
 options = {
     "draws": 400,
     "tune": 200,
-    "var_names": ["beta", "tau", "sigma", "intercept", "effects", "group_sd"],
+    "var_names": names,
     "chains": 2,
     "cores": 1,
     "nuts_sampler": "pymc",
@@ -52,10 +53,8 @@ options = {
 }
 start = time.perf_counter()
 with build_model(centred=True) as model:
-    # The step takes the local scales too, which leaves group_sd to NUTS.
-    step = br.steps.ShrinkageStep(
-        [model.beta, model.tau, model.sigma, model.intercept, model.effects]
-    )
+    # The coefficients come first, and bring their local scales. NUTS gets whatever is not listed.
+    step = br.steps.ShrinkageStep([model[name] for name in names])
     ours = pm.sample(step=step, **options)
 middle = time.perf_counter()
 with build_model(centred=False):
@@ -68,7 +67,7 @@ for name, (idata, total) in runs.items():
     seconds = idata["posterior"].attrs["sampling_time"]
     ess = pd.Series({key: float(value.min()) for key, value in az.ess(idata).data_vars.items()})
     r_hat = max(float(value.max()) for value in az.rhat(idata).data_vars.values())
-    diverging = int(idata["sample_stats"]["diverging"].sum())
+    diverging = int(np.sum(idata["sample_stats"].get("diverging", 0)))
     speed[name] = ess / seconds
     print(
         f"{name}: {speed[name].min():.1f} ESS/s. The smallest ESS is {ess.min():.0f} "

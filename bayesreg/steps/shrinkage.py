@@ -25,8 +25,7 @@ from bayesreg.steps.structure import Roles, Structure, free_variables
 
 _MOST_UNLISTED_EFFECTS = 200  # their columns are dense, and cost the cube of their number
 _AUDIT_EVERY = 100  # draws
-_SCALE_MOVES = 2  # to a draw, while the effects are integrated out
-_ROUNDS = 4  # of sweeps after each of those
+_SCALE_MOVES = 6  # to a draw, while the effects are integrated out
 
 
 class ShrinkageStep(KernelStep):
@@ -127,11 +126,11 @@ class ShrinkageStep(KernelStep):
             parts = regression.parts(point)
 
         integrated = IntegratedEffects(whole, parts.effect_mean, parts.effect_sd, state.sigma)
-        state = self._advance(joint, 1, integrated, state)
+        state = self._advance(joint, integrated, state)
         for _ in range(_SCALE_MOVES):
             indices = regression.in_scale_alone
             state = scalars.interweave(indices, integrated.problem, prior, state, rng)
-            state = self._advance(CoordinateKernel, _ROUNDS, integrated, state)
+            state = self._advance(CoordinateKernel, integrated, state)
         effects = integrated.draw(state.theta, rng)
         point |= regression.write(regression.effect_names, effects)
         point |= regression.write(regression.scalar_names, scalars.values)
@@ -146,14 +145,12 @@ class ShrinkageStep(KernelStep):
             point |= regression.write([regression.local_name], np.log(local_scale))
         return point
 
-    def _advance(
-        self, kind: type[Kernel], cycles: int, integrated: IntegratedEffects, state: State
-    ) -> State:
+    def _advance(self, kind: type[Kernel], integrated: IntegratedEffects, state: State) -> State:
         """Update theta and the local variances, at the state's sigma and scale."""
         log_ratio = 2.0 * math.log(state.sigma / state.scale)
         known = Scales(log_ratio, state.sigma, state.scale, log_ratio, 1.0, 1.0)
         prior = self._regression.prior
-        kernel = kind(integrated.problem, known, prior, state, cycles, integrated.dense_rows)
+        kernel = kind(integrated.problem, known, prior, state, dense_rows=integrated.dense_rows)
         draws = kernel.advance(state, self.rng, 1)
         return state._replace(theta=draws.theta[0], local=draws.local[0])
 
