@@ -3,7 +3,7 @@
 from typing import Any
 
 import bayesreg as br
-from bayesreg.estimators.workflow import BayesianModel
+from bayesreg.estimators.bayesian_model import BayesianModel
 from benchmarks.problems import TINY, simulate
 
 PRIORS = {"ridge": br.BayesianRidge, "lasso": br.BayesianLasso, "horseshoe": br.BayesianHorseshoe}

@@ -132,3 +132,23 @@ def test_as_many_rows_but_other_ones_are_refused():
         br.compare({"firms": fit(firms), "funds": fit(funds)})
     with pytest.raises(ValueError, match="dict"):
         br.compare([first, second])
+
+
+def test_windows_are_ranked_by_their_errors_and_not_by_their_own_baselines():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((200, 2)), rng.standard_normal(200)
+    runs = {
+        window: br.walk_forward(model, X, y, min_train=50, window=window)
+        for window, model in {3: br.Ridge(np.inf), 200: br.Ridge(0)}.items()
+    }
+    table = br.compare(runs)
+    assert runs[3].r2 > runs[200].r2
+    assert list(table.index) == [200, 3]
+    null = runs[200].mse / (1 - runs[200].r2)
+    assert table["r2_diff"][3] == pytest.approx((runs[200].mse - runs[3].mse) / null)
+
+
+def test_cautions_stay_with_their_results():
+    X, y = np.random.default_rng(0).standard_normal((2, 40, 1))
+    leaky = br.nested_cv(br.Ridge(1), X, y, outer=KFold(4), times=np.arange(40))
+    assert "leaky: These folds train on the future" in repr(br.compare({"leaky": leaky}))

@@ -16,7 +16,7 @@ CLOSE = {"rtol": 1e-8, "atol": 1e-10}
 
 @pytest.fixture(scope="module", autouse=True)
 def _cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
         yield
 
@@ -146,3 +146,28 @@ def test_what_needs_the_rows_says_so(arrays):
     for call in br.nested_cv, br.compare_map:
         with pytest.raises(ValueError, match="in memory"):
             call(br.Ridge(1), X, y)
+
+
+def test_labels_and_masks_of_a_y_in_memory_count():
+    X, y = simulate(60, 3)
+    lazy, days = da.from_array(X, (20, -1)), pd.date_range("2020", periods=60).strftime("%Y%m%d")
+    y, weights = pd.Series(y, days.astype(int)), pd.Series(np.arange(60.0), days.astype(int))
+    model = br.BayesianRidge().fit(lazy, y, weights[::-1])
+    assert_allclose(model.coef_, br.BayesianRidge().fit(X, y, weights).coef_, **CLOSE)
+    with pytest.raises(ValueError, match="walk_forward"):
+        model.loo()
+    Y = pd.DataFrame({"u": y, "v": -y})
+    model = br.Ridge(1).fit(lazy, Y)
+    assert model.score(lazy, Y[["v", "u"]]) == pytest.approx(model.score(X, Y))
+    with pytest.raises(ValueError, match="y has missing"):
+        model.fit(lazy, np.ma.masked_greater(y, 4))
+
+
+def test_files_that_changed_since_the_fit_are_noticed(tmp_path):
+    frame = pd.DataFrame(simulate(30, 2)[0], columns=["a", "y"])
+    frame.to_csv(tmp_path / "rows.csv", float_format="%+.3e")
+    lazy = dd.read_csv(tmp_path / "rows.csv")
+    model = br.BayesianRidge().fit(lazy[["a"]], lazy["y"])
+    frame.assign(y=-frame["y"]).to_csv(tmp_path / "rows.csv", float_format="%+.3e")
+    with pytest.raises(ValueError, match="changed since the fit"):
+        model.loo()

@@ -167,3 +167,35 @@ def test_a_notebook_shows_the_fit_with_names_as_text(model, table):
     page = seeded(model).fit(X.rename(columns={"a": "<b>bold"}), y)._repr_mimebundle_()["text/html"]
     assert "&lt;b&gt;bold" in page
     assert "<b>bold" not in page
+
+
+MONTHS = pd.period_range("1999-07", periods=40, freq="M")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        *(MONTHS.strftime(form) for form in ("%Y%m", "  %Y%m", "%Y%m%d", "%Y/%m", "%YM%m")),
+        MONTHS.strftime("%Y%m").astype(float),
+        pd.period_range("1990Q3", periods=40, freq="Q").astype(str),
+    ],
+)
+def test_dates_as_files_write_them_order_the_rows(index):
+    X, y = simulate(40, 2)
+    result = br.nested_cv(br.Ridge(1), pd.DataFrame(X, index)[::-1], y[::-1])
+    assert result.r2 == pytest.approx(br.nested_cv(br.Ridge(1), X, y, times=np.arange(40)).r2)
+
+
+def test_a_year_beside_a_month_is_not_the_time():
+    index = pd.MultiIndex.from_arrays([MONTHS.year, MONTHS.month], names=["year", "month"])
+    X, y = simulate(40, 2)
+    with pytest.raises(ValueError, match="tells the time"):
+        br.walk_forward(br.Ridge(1), pd.DataFrame(X, index), y, min_train=2)
+
+
+def test_a_labelled_penalty_is_by_target_and_compare_map_needs_the_training_data(table):
+    X, y = table
+    lams = pd.Series({"v": 1.0, "u": 1e4})
+    assert br.Ridge(lams).fit(X, pd.DataFrame({"u": y, "v": y})).lam_.to_dict() == lams.to_dict()
+    with pytest.raises(ValueError, match="not the data that the model was fitted on"):
+        br.compare_map(br.Ridge(1).fit(X, y, np.arange(1, 25)), X, y)

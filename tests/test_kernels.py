@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesreg.numerics.kernels import choose_kernel
-from bayesreg.numerics.kernels.collapsed import collapsed_update
-from bayesreg.numerics.kernels.kernel import (
+from bayesreg.kernels import choose_kernel
+from bayesreg.kernels.collapsed import collapsed_update
+from bayesreg.kernels.kernel import (
     BlockKernel,
     CollapsedKernel,
     CoordinateKernel,
     CrossingKernel,
 )
-from bayesreg.numerics.kernels.local_variances import redraw_local
+from bayesreg.kernels.local_variances import redraw_local
 from bayesreg.numerics.problem import Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import HORSESHOE, LAPLACE, NORMAL

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from bayesreg.numerics.kernels import choose_kernel
-from bayesreg.numerics.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel
+from bayesreg.kernels import choose_kernel
+from bayesreg.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel
 from bayesreg.numerics.problem import Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import HORSESHOE, LAPLACE, NORMAL
@@ -134,7 +134,7 @@ def test_a_second_process_compiles_nothing(tmp_path):
     script = """
 import numpy as np
 from numba.core import event
-from bayesreg.numerics.kernels import choose_kernel
+from bayesreg.kernels import choose_kernel
 from bayesreg.numerics.problem import Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import LAPLACE

@@ -140,3 +140,18 @@ def test_arviz_compares_ridge_and_lasso():
     table = az.compare(results, round_to="none")
     assert table["elpd"].to_dict() == {name: result.elpd for name, result in results.items()}
     assert az.loo(models["lasso"].sample()).elpd == pytest.approx(results["lasso"].elpd, abs=0.5)
+
+
+@pytest.mark.parametrize("model", [br.BayesianRidge, br.BayesianLasso])
+def test_a_row_that_alone_sets_an_unpenalised_column_is_refitted(model):
+    X, y = simulate(40, 3)
+    event = np.column_stack([X, np.arange(40) == 7])
+    fitted = model(penalty_factor=[1, 1, 1, 0], random_state=0).fit(event, y)
+    result, refit = fitted.loo(), model(random_state=1).fit(np.delete(X, 7, 0), np.delete(y, 7))
+    assert list(result.refitted) == [7]
+    assert result.elpd_i[7] == pytest.approx(
+        refit.log_predictive_density(X[[7]], y[[7]])[0], abs=0.05
+    )
+    tree = fitted.sample()
+    assert az.loo(tree).elpd == pytest.approx(result.elpd, abs=0.2)
+    assert_allclose(az.loo_pit(tree)["y"], result.pit, atol=0.05)

@@ -374,7 +374,7 @@ def test_workers_do_not_change_the_answer(backend):
 
 
 def test_a_dask_cluster_does_not_change_the_answer():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(host="127.0.0.1", protocol="tcp://", processes=False, **settings) as cluster,
         Client(cluster),

@@ -151,3 +151,32 @@ def test_files_of_version_1_always_load(model):
         assert loaded.loo(assume_independent=True).elpd == pytest.approx(answers["elpd"], abs=0.3)
     else:
         assert loaded.lam_ == answers["lam"]
+
+
+def test_damage_never_changes_the_answer(tmp_path):
+    path = tmp_path / "model.nc"
+    X, y = simulate(60, 10)
+    fitted = br.BayesianLasso(random_state=0).fit(X, y)
+    fitted.save(path)
+    whole = path.read_bytes()
+    for start in range(len(whole) // 10, len(whole) - 9000, len(whole) // 10):
+        path.write_bytes(whole[:start] + b"\x55" * 9000 + whole[start + 9000 :])
+        with pytest.raises(ValueError, match="damaged"):
+            br.load(path)
+
+
+def test_a_tall_point_estimate_saves_no_rows(tmp_path):
+    X, y = simulate(3000, 210)
+    fitted = br.Lasso(500).fit(X, y)
+    assert_array_equal(round_trip(fitted, tmp_path).predict(X), fitted.predict(X))
+    assert (tmp_path / "model.nc").stat().st_size < X.nbytes / 8
+
+
+def test_what_a_file_cannot_hold(tmp_path):
+    X, y = simulate(12, 2)
+    loaded = round_trip(br.Ridge(cv=KFold(3).split(X)).fit(X, y), tmp_path)
+    with pytest.raises(ValueError, match="unsaved <generator"):
+        loaded.fit(X, y)
+    odd = pd.DataFrame(X, [frozenset([row]) for row in range(12)])
+    with pytest.raises(TypeError, match="cannot hold the frozenset"):
+        br.BayesianRidge().fit(odd, y).save(tmp_path / "odd.nc")

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.estimators.base import LinearModel
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.point import PointModel
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.inputs.containers import listed
 from bayesreg.numerics.problem import Array
 
@@ -18,13 +17,6 @@ def require_model(model: Any, caller: str) -> None:
     if not isinstance(model, PointModel | BayesianModel):
         raise TypeError(f"{caller} takes a fitted bayesreg model, not {type(model).__name__}.")
     model._require_fitted()
-
-
-def is_standardized(model: LinearModel) -> bool:
-    """Whether the fit's penalty is for columns of unit variance."""
-    if isinstance(model, BayesianModel):
-        return model._spec.standardized
-    return bool(model._fitted_params["standardize"])
 
 
 def by_feature(name: str, given: Any, features: pd.Index) -> Array:

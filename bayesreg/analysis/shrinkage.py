@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesreg.analysis.checks import is_standardized, require_model
+from bayesreg.analysis.checks import require_model
 from bayesreg.estimators.base import LinearModel
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.point import PointModel
 from bayesreg.estimators.report import bound_labels
 from bayesreg.estimators.ridge import Ridge
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.inputs.settings import probability
 from bayesreg.numerics.design import columns_note
 from bayesreg.numerics.posterior import SampledPosterior
@@ -91,7 +91,10 @@ def shrinkage(model: PointModel | BayesianModel, prob: float = 0.95) -> "xr.Data
             "loading": (("direction", "feature"), basis.loadings),
         },
         coords,
-        {"model": type(model).__name__, "penalty_applies_to": columns_note(is_standardized(model))},
+        {
+            "model": type(model).__name__,
+            "penalty_applies_to": columns_note(model._design.scaling.standardized),
+        },
     )
     if model.targets_ is None:
         return result.squeeze("target")
@@ -117,7 +120,7 @@ def _describe(
     shrunk = basis.loadings @ theta
     null_norm = float(np.linalg.norm(theta - shrunk @ basis.loadings))
     factor = _ratio(shrunk, basis, target)
-    unpenalised = len(design.coupling) - design.totals.centred
+    unpenalised = design.unpenalised_rank
     intervals: dict[str, tuple[tuple[str, ...], Any]] = {}
     if isinstance(model, PointModel):
         lam = np.atleast_1d(model.lam_)[target]
@@ -168,12 +171,11 @@ def _given_scales(
 
     Given its local scales, the model is a ridge regression with a penalty for each column.
     """
-    scaling, (rank, width) = posterior.design.scaling, basis.loadings.shape
+    rank, width = basis.loadings.shape
     affordable = _MOST_FLOPS / (2 * rank**2 * (width + rank))
     draws = posterior.draws.thinned(int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))).pooled()
-    theta = draws.beta[:, scaling.penalised] * scaling.divisor
     rng = np.random.default_rng([model._seed, 4])
-    local = model._spec.prior.draw_local(theta / draws.scale[:, None], rng)
+    local = model._spec.prior.draw_local(draws.standardised(posterior.design), rng)
     columns, identity = basis.loadings.T * basis.values, np.eye(rank)
     fitted = basis.ols[0] * basis.values
     means, dfs = np.empty((len(local), rank)), np.empty(len(local))

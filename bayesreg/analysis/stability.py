@@ -124,7 +124,7 @@ def stability(
         for side, chosen in enumerate([ranks < size, ranks > units.max() - size]):
             coefs[2 * pair + side] = _refit(estimator, data[np.flatnonzero(chosen)], seed + side)
     totals = data.rows.summarise(bool(estimator.fit_intercept)).totals
-    spread = np.sqrt(totals.x_squares / totals.weight)
+    spread = totals.spread
     return Stability(
         pd.DataFrame(coefs, pd.RangeIndex(count, name="subsample"), features),
         pd.Series(spread, features),

@@ -5,10 +5,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from bayesreg.estimators.bayesian_model import CHAINS, DRAWS
 from bayesreg.estimators.sampled import SampledModel
-from bayesreg.estimators.workflow import CHAINS, DRAWS
 from bayesreg.inputs.settings import positive
 from bayesreg.numerics.design import Design
+from bayesreg.numerics.problem import Array
 from bayesreg.priors import HORSESHOE
 
 
@@ -67,6 +68,12 @@ class BayesianHorseshoe(SampledModel):
                 )
         mean_square = design.norms @ design.norms / columns or 1.0
         return math.log(mean_square * ((columns - expected) / expected) ** 2), 0.5, 0.5
+
+    @property
+    def coef_sd_(self) -> Array:
+        """Infinite for a constant column that keeps its prior, whose variance does not exist."""
+        sd = super().coef_sd_
+        return np.where((self._design.totals.x_squares == 0) & (sd > 0), np.inf, sd)
 
     def map(self, lam: float | None = None) -> NoReturn:
         """Raise: this prior has no useful mode."""

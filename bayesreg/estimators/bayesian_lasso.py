@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from bayesreg.estimators.bayesian_model import CHAINS, DRAWS
 from bayesreg.estimators.lasso import Lasso
 from bayesreg.estimators.sampled import SampledModel
-from bayesreg.estimators.workflow import CHAINS, DRAWS
 from bayesreg.priors import LAPLACE
 
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.ridge import Ridge
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.inference.convergence import Run
 from bayesreg.inference.spec import Spec
 from bayesreg.numerics.design import Design
@@ -12,7 +12,8 @@ from bayesreg.numerics.ridge_posterior import IndependentDraws, RidgePosterior
 from bayesreg.priors import NORMAL
 
 if TYPE_CHECKING:
-    from bayesreg.inference.loo import LooResult, Refit
+    from bayesreg.inference.loo import LooResult
+    from bayesreg.inference.pointwise import Refit
     from bayesreg.inference.step import Kernel
 
 
@@ -66,7 +67,7 @@ class BayesianRidge(BayesianModel):
         self.penalty_factor, self.random_state = penalty_factor, random_state
 
     def _infer(self, spec: Spec, seed: int, run: Run | None) -> tuple[list[Posterior], Run | None]:
-        targets = range(len(spec.design.outside))
+        targets = range(spec.design.n_targets)
         return [RidgePosterior(spec.design, spec.scales, target) for target in targets], run
 
     @property

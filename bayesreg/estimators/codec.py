@@ -66,13 +66,18 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return tagged("item", pd.Index([value]))
         case datetime.date():
             return tagged("date", value.isoformat())
+        case datetime.time():
+            return tagged("time", value.isoformat())
     if _SPLITTERS.get(name := type(value).__name__) is type(value):
         held = vars(value) | getattr(value, "cvargs", {})
         keywords = inspect.signature(type(value)).parameters
         return tagged("splitter", name, {key: held[key] for key in keywords if key in held})
     if hasattr(value, "__array__"):
         return encode(np.asarray(value), arrays)
-    return f"unsaved {value!r}"
+    raise TypeError(
+        f"A saved model cannot hold the {type(value).__name__} {value!r}. Make such labels text, "
+        "numbers or dates, and fit again."
+    )
 
 
 class _Parts:
@@ -127,6 +132,7 @@ _DECODERS: dict[str, Any] = {
     "decimal": Decimal,
     "item": lambda index: index[0],
     "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
     "splitter": lambda name, keywords: _SPLITTERS[name](**keywords),
     "range": pd.RangeIndex,
     "multi": pd.MultiIndex,

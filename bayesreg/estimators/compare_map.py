@@ -9,9 +9,9 @@ from scipy import linalg
 from sklearn import linear_model
 from sklearn.base import clone
 
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.point import PointModel
 from bayesreg.estimators.report import SummaryFrame
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs.data import Data
 from bayesreg.numerics.design import Options, columns_note
@@ -59,6 +59,11 @@ def compare_map(
     settings = {name: point._fitted_params[name] for name in _SHARED_KEYWORDS}
     ours = type(point)(lam=lam, **settings)
     ours._fit(data)
+    if not _is_same_fit(ours, point, data):
+        raise ValueError(
+            "These are not the data that the model was fitted on. Pass the same X, y and "
+            "sample_weight, or an unfitted model."
+        )
     options = ours._options(data.schema)
     routes = {"map": ours.coef_} | _textbook_routes(data.rows, options, lam, ours._exponent)
     notes = [f"lam {lam:.6g}, for {columns_note(options.standardize)}"]
@@ -70,6 +75,15 @@ def compare_map(
     frame = SummaryFrame(routes, data.schema.features)
     frame.attrs = attrs
     return frame
+
+
+def _is_same_fit(ours: PointModel, theirs: PointModel, data: Data) -> bool:
+    """By the fitted values, which are unique even where the lasso's coefficients are not."""
+    X, order = data.rows.X, ours.features_.get_indexer(theirs.features_)
+    if len(order) != X.shape[1]:
+        return False
+    fitted = theirs._mean(X if (order < 0).any() else X[:, order])
+    return np.allclose(ours._mean(X), fitted, rtol=1e-12, atol=1e-6 * data.rows.y.std())
 
 
 def _textbook_routes(rows: Rows, options: Options, lam: float, exponent: int) -> dict[str, Array]:
@@ -128,6 +142,4 @@ def _pymc_mode(ours: PointModel, data: Data, sigma: float | None) -> "Mode":
     even = math.log(design.norms @ design.norms / design.totals.n_rows or 1.0)
     scales = Scales(2 * math.log(sigma / scale), sigma, scale, even, 0.5, 0.5)
     prior = LAPLACE if exponent == 1 else NORMAL
-    return Mode(
-        Spec(design, scales, prior, exponent, ours.standardize, data.schema, None), data.rows
-    )
+    return Mode(Spec(design, scales, prior, exponent, data.schema, None), data.rows)

@@ -49,7 +49,7 @@ def explain_improper(design: Design, data: Data, target: int) -> str:
     slack = np.concatenate(map_geometry(design, rotated, data.rows, lambda block: block.slack))
     is_unique = rotated.spectrum.rank == np.count_nonzero(design.norms)
     tied = slack > 1e-8
-    if not is_unique and not tied.all():
+    if not is_unique and (design.totals.reflected or tied.mean() < 0.75):
         raise NoPosteriorError(
             f"The rows {listed(data.outline.index[tied], 20)} repeat or combine one another "
             f"exactly, in X and y, {consequence}. Drop the repeated rows, or give sigma."

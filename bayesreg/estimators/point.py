@@ -15,6 +15,7 @@ from bayesreg.inputs.settings import non_negative, one_of, positive, require_agr
 from bayesreg.numerics.design import Design, Options
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
+from bayesreg.numerics.scales import lam_at
 from bayesreg.numerics.summary import Summary
 from bayesreg.numerics.tuning import (
     Curve,
@@ -141,7 +142,7 @@ class PointModel(LinearModel):
             )
         if sigma is not None and scale is not None:
             sigma, scale = positive("sigma", sigma), positive(self._scale_name, scale)
-            implied = 2 / self._exponent * sigma**2 / scale**self._exponent
+            implied = lam_at(sigma, scale, self._exponent)
             for given in [] if lam is None else non_negative("lam", lam):
                 require_agreement("lam", given, implied, self._bridge)
             lam = implied
@@ -190,7 +191,7 @@ class PointModel(LinearModel):
         if self._curve is None:
             raise AttributeError("The penalty was given, not tuned, so there is no CV curve.")
         lams, mse, se = self._curve
-        standardized = self._fitted_params["standardize"]
+        standardized = self._design.scaling.standardized
         return penalty_dataset({"mse": mse, "se": se}, lams, self.targets_, standardized)
 
     def _path_dataset(self, X: Any, y: Any, lams: Any, sample_weight: Any) -> "xr.Dataset":
@@ -204,7 +205,7 @@ class PointModel(LinearModel):
         require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
         coef = np.stack([self._path(design, lams, target) for target in targets], axis=1)
         intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
-        unpenalised = len(design.coupling) - totals.centred
+        unpenalised = design.unpenalised_rank
         df = self._penalised_df(design, lams, coef[:, 0]) + unpenalised
         variables = {"coef": coef, "intercept": intercept, "df": df}
         features = data.schema.feature_labels
@@ -212,4 +213,7 @@ class PointModel(LinearModel):
 
 
 def _is_by_target(lam: Any) -> bool:
-    return isinstance(lam, Mapping) or (isinstance(lam, pd.Series) and lam.index.name == "target")
+    """A Series is a grid only if its labels are mere positions."""
+    if isinstance(lam, pd.Series):
+        return lam.index.name == "target" or lam.index.inferred_type != "integer"
+    return isinstance(lam, Mapping)

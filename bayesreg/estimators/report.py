@@ -39,9 +39,11 @@ def bound_labels(prob: float) -> list[str]:
 
 
 def summary_frame(
-    spec: Spec, posteriors: Sequence[Posterior], lams: Array, prob: float
+    spec: Spec, posteriors: Sequence[Posterior], sds: Array, lams: Array, prob: float
 ) -> pd.DataFrame:
-    parts = [np.column_stack([one.coef, one.coef_sd, one.coef_bounds(prob)]) for one in posteriors]
+    parts = [
+        np.column_stack([one.coef, sds[one.target], one.coef_bounds(prob)]) for one in posteriors
+    ]
     index = spec.features
     if spec.targets is not None:
         index = pd.MultiIndex.from_product([spec.targets, spec.features])
@@ -72,7 +74,9 @@ def _notes(spec: Spec, posterior: Posterior, lam: float, prob: float) -> list[st
         centre = totals.y_centre.mean[posterior.target]
         intercept = stated(centre + origin.mean()[0], centre + origin.interval(prob)[0])
         notes.insert(0, f"intercept {intercept}")
-    notes.append(f"lam {lam:.4g} (posterior median), for {columns_note(spec.standardized)}")
+    notes.append(
+        f"lam {lam:.4g} (posterior median), for {columns_note(spec.design.scaling.standardized)}"
+    )
     if _is_vague(sigma[2:]):
         notes.append(
             "The data barely identify sigma: they say little about how y's variance splits into "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.estimators.workflow import BayesianModel
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.inference.convergence import Run, diagnostics, warn_if_unconverged
 from bayesreg.inference.spec import Spec
 from bayesreg.numerics.design import Design
@@ -16,7 +16,8 @@ from bayesreg.numerics.problem import Array, State
 from bayesreg.numerics.ridge_posterior import RidgePosterior
 
 if TYPE_CHECKING:
-    from bayesreg.inference.loo import LooResult, Refit
+    from bayesreg.inference.loo import LooResult
+    from bayesreg.inference.pointwise import Refit
     from bayesreg.inference.step import Kernel
 
 
@@ -40,17 +41,17 @@ class SampledModel(BayesianModel):
     @property
     def diagnostics_(self) -> pd.DataFrame:
         """``r_hat`` and ``ess_bulk`` of every parameter in the fit, or NaN for a fixed one."""
-        spec = self._sampled_spec()
+        spec = self._proper_spec()
         assert self._run is not None
         return diagnostics(spec, self._run) if self._run.table is None else self._run.table
 
     def _kernels(self, spec: Spec) -> list["Kernel"]:
-        from bayesreg.numerics.kernels import choose_kernel
+        from bayesreg.kernels import choose_kernel
 
         return [choose_kernel(spec.design.problem(), spec.scales, spec.prior, _pilot(spec))]
 
     def _median_lams(self) -> Array:
-        spec = self._sampled_spec()
+        spec = self._proper_spec()
         assert self._run is not None
         _, _, sigma, scale = self._run.draws[0]
         return np.exp([np.median(spec.log_lam(sigma, scale))])

@@ -13,18 +13,18 @@ import numpy as np
 from bayesreg.estimators.base import LinearModel
 from bayesreg.estimators.bayesian_horseshoe import BayesianHorseshoe
 from bayesreg.estimators.bayesian_lasso import BayesianLasso
+from bayesreg.estimators.bayesian_model import CHAINS, DRAWS, BayesianModel
 from bayesreg.estimators.bayesian_ridge import BayesianRidge
 from bayesreg.estimators.codec import decode, encode
 from bayesreg.estimators.lasso import Lasso
 from bayesreg.estimators.point import PointModel
 from bayesreg.estimators.ridge import Ridge
-from bayesreg.estimators.workflow import CHAINS, DRAWS, BayesianModel
 from bayesreg.inference.convergence import Run
 from bayesreg.inputs.columns import Schema
 from bayesreg.inputs.data import Data
 from bayesreg.numerics.posterior import Draws
 from bayesreg.numerics.rows import AbsentRows, Rows
-from bayesreg.numerics.summary import Centre, Summary, Totals
+from bayesreg.numerics.summary import Centre, Summary, Totals, compressed
 from bayesreg.numerics.tuning import Curve
 
 if TYPE_CHECKING:
@@ -74,7 +74,11 @@ def _write_atomically(tree: "xr.DataTree", path: Path) -> None:
         raise FileNotFoundError(f"Cannot save {path.name}: there is no folder {path.parent}.")
     with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
         draft = Path(folder, "draft")
-        tree.to_netcdf(draft, engine="h5netcdf")
+        checksums = {
+            group.path: {name: {"fletcher32": True} for name in group.data_vars if group[name].size}
+            for group in tree.subtree
+        }
+        tree.to_netcdf(draft, engine="h5netcdf", encoding=checksums)
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         if path.exists():
@@ -85,6 +89,10 @@ def _write_atomically(tree: "xr.DataTree", path: Path) -> None:
 def _storable(model: LinearModel, params: dict[str, Any]) -> dict[str, Any]:
     if isinstance(model, BayesianModel) and hasattr(params["random_state"], "bytes"):
         return params | {"random_state": model._seed}
+    try:
+        encode(params.get("cv"), [])
+    except TypeError:  # the fit needs it no longer, and a refit will say what is missing
+        return params | {"cv": f"unsaved {params['cv']!r}"}
     return params
 
 
@@ -99,7 +107,7 @@ def _ridge_draws(model: BayesianModel) -> Run | None:
 
 def _point_state(model: PointModel) -> dict[str, Any]:
     return {
-        "summary": _summary_state(model._summary),
+        "summary": _summary_state(compressed(model._summary)),
         "lams": np.atleast_1d(np.asarray(model.lam_)),
         "coef": np.atleast_2d(model.coef_),
         "curve": model._curve and model._curve._asdict(),

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg.estimators.workflow import BayesianModel
+from bayesreg.estimators.bayesian_model import BayesianModel
+from bayesreg.estimators.report import SummaryFrame
 from bayesreg.evaluation.result import Evaluation, Pointwise
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scores import Dependence, leave_one_out_baseline, r2_terms
@@ -24,6 +25,12 @@ class _Entry(NamedTuple):
     scores: Pointwise
     is_labelled: bool
 
+    @property
+    def repeats(self) -> float:
+        """How often a row was tested, on average: ``scores`` sums over the repeats."""
+        total = self.mse.sum() * self.weights.sum()
+        return float(self.scores.losses.sum() / total) if total else 1.0
+
 
 def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
     """Rank models by their scores on the same held-out rows.
@@ -39,8 +46,8 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
     -------
     DataFrame
         A row for each model (within each target of a 2-D y), best first: by ``elpd`` if all have
-        one, and otherwise by ``r2``. ``r2_diff`` is from the first row, and ``elpd_diff`` from the
-        highest elpd. Their standard errors are of the row-by-row differences, and allow for times
+        one, and otherwise by ``mse``. ``r2_diff`` is from the first row, against its baseline, and
+        ``elpd_diff`` from the highest elpd. Their standard errors are of the row-by-row differences, and allow for times
         and groups. ``weight`` is ArviZ's stacking weight.
     """
     if not isinstance(models, Mapping) or not models:
@@ -52,7 +59,13 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
             raise ValueError(f"{first!r} and {name!r} cannot be compared: {fault}")
     targets = reference.observed.columns
     tables = [_table(entries, target) for target in range(len(targets))]
-    return tables[0] if len(tables) == 1 else pd.concat(tables, keys=targets)
+    table = SummaryFrame(tables[0] if len(tables) == 1 else pd.concat(tables, keys=targets))
+    table.attrs["notes"] = [
+        f"{name}: {caution}"
+        for name, model in models.items()
+        for caution in getattr(model, "cautions", ())
+    ]
+    return table
 
 
 def _entry(name: Hashable, model: Any) -> _Entry:
@@ -127,10 +140,9 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
         pairs = zip(chosen, terms.T, strict=True)
         return np.concatenate([one.dependence.mean_se(column[:, None]) for one, column in pairs])
 
-    r2, influence = r2_terms(
-        np.column_stack([one.losses[:, target] for one in scores]),
-        np.column_stack([one.baseline_losses[:, target] for one in scores]),
-    )
+    losses = np.column_stack([one.losses[:, target] for one in scores])
+    baselines = np.column_stack([one.baseline_losses[:, target] for one in scores])
+    r2, influence = r2_terms(losses, baselines)
     table = pd.DataFrame({"r2": r2, "r2_se": own_se(influence, scores)})
     table["mse"] = [entry.mse[target] for entry in everyone]
     densities = {
@@ -144,9 +156,12 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
         elpd["elpd_se"] = count * own_se(terms, [scores[at] for at in densities])
         elpd["elpd_diff_se"] = count * paired_se(terms - terms[:, [elpd["elpd"].argmax()]])
         table = table.join(elpd.set_axis(list(densities)))
-    ranking = table["elpd" if len(densities) == len(scores) else "r2"].to_numpy()
-    order = np.argsort(-ranking, kind="stable")
-    table["r2_diff"] = r2 - r2[order[0]]
+    by_elpd = len(densities) == len(scores)
+    order = np.argsort(-table["elpd"] if by_elpd else table["mse"], kind="stable").to_numpy()
+    # Windows differ in their historical means, so differences need one baseline for all.
+    repeats = np.array([entry.repeats for entry in everyone])
+    common, influence = r2_terms(losses / repeats, (baselines / repeats)[:, order[:1]])
+    table["r2_diff"] = common - common[order[0]]
     table["r2_diff_se"] = paired_se(influence - influence[:, order[:1]])
     return table.set_axis(names).iloc[order][_COLUMNS + (_ELPD_COLUMNS if densities else [])]
 

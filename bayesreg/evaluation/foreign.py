@@ -16,7 +16,7 @@ from bayesreg.estimators.point import PointModel
 from bayesreg.evaluation.inner import InnerLoop, is_structured
 from bayesreg.evaluation.learners import Learner, Outcome, describe
 from bayesreg.evaluation.sample import Sample
-from bayesreg.inputs.containers import is_xarray, unpack
+from bayesreg.inputs.containers import is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.folds import FixedFolds, Fold, read_labels
 from bayesreg.numerics.rows import Rows
@@ -33,8 +33,7 @@ def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -
     if y is None:
         raise ValueError("Evaluation needs the y of each row, but y is None.")
     if is_xarray(X):
-        is_flipped = is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]
-        X = X.T if is_flipped else X
+        X = rows_first(X, y)
         return unpack(X, "X").values, read_labels(X, y, weights, **vectors)
     if isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
         X = frame.collect().to_native()

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayesreg.estimators.base import LinearModel
-from bayesreg.estimators.bayesian import PosteriorModel
 from bayesreg.estimators.point import PointModel
+from bayesreg.estimators.posterior_model import PosteriorModel
 from bayesreg.evaluation.inner import InnerLoop
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs.folds import Fold
@@ -55,7 +55,7 @@ def describe(model: LinearModel, test: Rows, prob: float) -> Outcome:
         model._mean(test.X).reshape(len(test), -1),
         coef=model.coef_.reshape(-1, len(model.features_)),
         features=model.features_,
-        standardized=model._standardizes(),
+        standardized=model._design.scaling.standardized,
     )
     if isinstance(model, PointModel):
         return outcome._replace(lams=np.atleast_1d(model.lam_))

@@ -13,6 +13,7 @@ from bayesreg.evaluation.inner import DEFAULT_INNER, InnerLoop
 from bayesreg.evaluation.learners import Learner, OwnLearner
 from bayesreg.evaluation.result import Evaluation
 from bayesreg.evaluation.sample import Sample
+from bayesreg.inputs.containers import is_dask
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.folds import Fold, WalkForward, is_forward, make_folds, shares_groups
 from bayesreg.inputs.settings import probability, whole
@@ -166,8 +167,7 @@ def _is_own(estimator: Any) -> bool:
 
 def _read(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
     for name, values in {"X": X, "y": y, "sample_weight": weights}.items():
-        # Every xarray object has the method, and returns None unless Dask backs it.
-        if hasattr(values, "__dask_graph__") and values.__dask_graph__() is not None:
+        if is_dask(values):
             raise ValueError(
                 f"{name} is a Dask collection, but evaluation needs all the rows in memory. Call "
                 f"{name}.compute() first. To spread the folds over a cluster, use n_jobs under "

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.data import Data
+from bayesreg.inputs.dates import index_times
 from bayesreg.inputs.folds import Selection, timeline_or_order
-from bayesreg.inputs.timeline import index_times
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.windows import WindowRows
 

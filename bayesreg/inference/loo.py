@@ -1,6 +1,6 @@
 """Leave-one-out cross-validation from one fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,28 +10,24 @@ from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
 from scipy import special
 
-from bayesreg.inference.pointwise import log_likelihood, needs_integration, pointwise, thin
-from bayesreg.inference.progress import nested, tracked
+from bayesreg.inference.pointwise import Refit, needs_integration, pointwise, thin, untied
+from bayesreg.inference.progress import tracked
 from bayesreg.inference.spec import Spec
 from bayesreg.inference.tree import by_row
 from bayesreg.inputs.data import Data
-from bayesreg.numerics.design import Design
 from bayesreg.numerics.diagnostics import diagnose
 from bayesreg.numerics.leave_one_out import (
     Geometry,
-    design_without,
     exact_scores,
     map_geometry,
     reweighted_scores,
 )
 from bayesreg.numerics.memory import blocks
-from bayesreg.numerics.posterior import Draws, Posterior
+from bayesreg.numerics.posterior import Draws
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge_posterior import RidgePosterior
 from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.scores import leave_one_out_baseline, mean_se, r2_terms
-
-type Refit = Callable[[Design, int, int], Posterior]  # from a design, a target and the row left out
 
 
 @dataclass(kw_only=True, repr=False)
@@ -86,7 +82,7 @@ def exact_loo(posteriors: Sequence[RidgePosterior], data: Data, refit: Refit) ->
 
         parts = map_geometry(design, rotated, data.rows, score)
         scores[:, :, [one.target for one in sharing]] = np.concatenate(parts)
-    return _finish(design, data, scores, refit, "exact", 0, None)
+    return _finish(data, scores, refit, "exact", 0, None)
 
 
 def psis_loo(spec: Spec, draws: Draws, data: Data, refit: Refit, seed: Any) -> LooResult:
@@ -101,23 +97,24 @@ def psis_loo(spec: Spec, draws: Draws, data: Data, refit: Refit, seed: Any) -> L
     sizes = diagnose(np.stack([draws.sigma, draws.scale, draws.beta[..., 0]], axis=-1))[:, 1]
     efficiency = float(np.nanmin([*sizes / count, 1.0]))
 
-    def score(rows: Rows) -> Array:
-        mixture, in_sample = pointwise(spec, rows, draws, 0, integrated, rng)
-        densities = log_likelihood(mixture)
+    def score(rows: Rows) -> tuple[Array, Array]:
+        mixture, in_sample, unsafe = pointwise(spec, rows, draws, 0, integrated, rng)
+        densities = untied(mixture.log_components(np.zeros(len(rows))))
         log_weights, pareto_k = array_stats.psislw(densities, r_eff=efficiency, axis=-1)
         log_density = special.logsumexp(log_weights + densities, axis=1)
         held_out = reweighted_scores(mixture, log_density, np.exp(log_weights))
-        return np.column_stack([held_out, in_sample.logpdf(np.zeros(len(rows))), pareto_k])
+        refit = unsafe | ~(pareto_k <= _good_k(count))
+        fitted = in_sample.logpdf(np.zeros(len(rows)))
+        return np.column_stack([held_out, fitted, refit]), np.where(refit, 0.0, pareto_k)
 
     # The integrated terms need a factorisation for each draw, which all rows share.
     pieces = [slice(None)] if integrated else list(blocks(len(data), count, least=64))
-    parts = (score(data.rows[piece]) for piece in pieces)
-    scores = np.concatenate(list(tracked(parts, len(pieces), "Smoothing the weights")))
-    pareto_k = scores[:, 4].copy()
-    scores[:, 4] = unreliable = ~(pareto_k <= _good_k(count))
-    pareto_k[unreliable] = 0.0
+    parts = tracked(
+        (score(data.rows[piece]) for piece in pieces), len(pieces), "Smoothing the weights"
+    )
+    scores, pareto_k = map(np.concatenate, zip(*parts, strict=True))
     method = "PSIS" + (" with the coefficients integrated out" if integrated else "")
-    return _finish(spec.design, data, scores[..., None], refit, method, count, pareto_k)
+    return _finish(data, scores[..., None], refit, method, count, pareto_k)
 
 
 def _good_k(draws: int) -> float:
@@ -125,7 +122,6 @@ def _good_k(draws: int) -> float:
 
 
 def _finish(
-    design: Design,
     data: Data,
     scores: Array,
     refit: Refit,
@@ -133,15 +129,13 @@ def _finish(
     draws: int,
     pareto_k: Array | None,
 ) -> LooResult:
-    """Refit the rows that are marked in ``scores`` (rows x 5 x targets), and total the results."""
+    """Refit the marked rows, and total. ``scores`` is as from ``exact_scores``, by target."""
     rows, marked = data.rows, scores[:, 4] > 0
     refitted = np.flatnonzero(marked.any(axis=1))
     for row in tracked(refitted.tolist(), len(refitted), "Refitting"):
-        others = design_without(design, rows, row)
-        for target in np.flatnonzero(marked[row]):
-            with nested():
-                posterior = refit(others, int(target), row)
-            scores[row, :3, target] = posterior.score_rows(rows[row : row + 1].load())[0]
+        left_out = rows[row : row + 1].load()
+        for target in np.flatnonzero(marked[row]).tolist():
+            scores[row, :3, target] = refit(target, row).score_rows(left_out)[0]
     elpd_i, errors, pit, in_sample = scores[:, :4].swapaxes(0, 1)
     data = data.outline
     y, weights = data.rows.y, data.rows.precisions

@@ -1,5 +1,6 @@
 """Each training row's density under each draw, in a form that importance sampling can trust."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayesreg.numerics.leave_one_out import (
 )
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.mixture import Mixture
-from bayesreg.numerics.posterior import Draws, given_draws
+from bayesreg.numerics.posterior import Draws, Posterior, given_draws
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
 from bayesreg.priors import NORMAL
@@ -25,12 +26,15 @@ _MOST_CELLS = 2e7
 _MOST_FLOPS = 3e10
 _FEWEST_DRAWS = 400
 
+type Refit = Callable[[int, int], Posterior]  # a target's posterior without a row
+
 
 class Pointwise(NamedTuple):
     """Rows x pooled draws: densities of each row's prediction less its y."""
 
     weighted: Mixture  # the one whose inverse is the importance weight
     in_sample: Mixture
+    unsafe: np.ndarray  # the rows that only a refit can score
 
 
 def needs_integration(spec: Spec, rows: Rows) -> bool:
@@ -43,7 +47,7 @@ def needs_integration(spec: Spec, rows: Rows) -> bool:
 def thin(spec: Spec, draws: Draws, integrated: bool) -> Draws:
     """As many of the draws as the per-row terms can afford."""
     rows, (height, width) = spec.design.totals.n_rows, spec.design.matrix.shape
-    cells = rows * len(spec.y_units)
+    cells = rows * spec.design.n_targets
     most = _MOST_CELLS / cells
     if integrated and spec.prior != NORMAL:
         most = min(most, _MOST_FLOPS / max(height**2 * (rows + width), 1))
@@ -64,26 +68,24 @@ def pointwise(
     if not integrated:
         mixture = given_draws(design, draws, rows.X, rows.precisions)
         mixture.loc[:] -= design.totals.y_centre.deviations(rows.y)[:, target, None]
-        return Pointwise(mixture, mixture)
+        return Pointwise(mixture, mixture, np.zeros(len(rows), dtype=bool))
     log_ratio = draws.log_ratio
     rotated = design.rotated(100 * float(np.exp(np.median(log_ratio))))
     whitened = geometry(design, rotated, rows)
     if spec.prior == NORMAL:
         terms = ridge_terms(whitened, rotated, np.exp(log_ratio), target)
     else:
-        theta = draws.beta[:, design.scaling.penalised] * design.scaling.divisor
-        local = spec.prior.draw_local(theta / draws.scale[:, None], rng)
+        local = spec.prior.draw_local(draws.standardised(design), rng)
         terms = mixed_terms(whitened, rotated, local * np.exp(-log_ratio)[:, None], target)
     weights = np.full(len(log_ratio), 1 / len(log_ratio))
-    return Pointwise(
-        *conditionals(whitened, terms, spec.scales, log_ratio, weights, design.dof)[:2]
+    held_out, in_sample, unsafe = conditionals(
+        whitened, terms, spec.scales, log_ratio, weights, design.dof
     )
+    return Pointwise(held_out, in_sample, unsafe.mean(axis=1) > 0.01)
 
 
-def log_likelihood(mixture: Mixture) -> Array:
-    """Rows x draws."""
-    values = mixture.log_components(np.zeros(len(mixture.loc)))
-    # Known scales leave a row's integrated density the same in every draw, which ArviZ refuses.
+def untied(values: Array) -> Array:
+    """Vary, in place, the rows whose density is the same in every draw, which ArviZ refuses."""
     level = np.ptp(values[:, :20], axis=1) < 1e-11
     values[level] += np.linspace(-1e-9, 1e-9, values.shape[1])
     return values

@@ -18,7 +18,7 @@ from bayesreg.inputs.columns import Schema
 from bayesreg.numerics.design import Design
 from bayesreg.numerics.posterior import Draws
 from bayesreg.numerics.problem import Array, State
-from bayesreg.numerics.scales import Scales, sigma_is_free, tied_variance
+from bayesreg.numerics.scales import Scales, lam_at, sigma_is_free, tied_variance
 from bayesreg.priors import Prior
 
 SHARE_LOG_ODDS = "signal_share_logodds__"
@@ -32,7 +32,6 @@ class Spec:
     scales: Scales
     prior: Prior
     exponent: int
-    standardized: bool
     schema: Schema
     targets: pd.Index | None
 
@@ -60,7 +59,7 @@ class Spec:
         return self.y_units * math.sqrt(self.design.totals.n_rows)
 
     def log_lam(self, sigma: Any, scale: Any) -> Any:
-        return np.log(2 / self.exponent) + 2 * np.log(sigma) - self.exponent * np.log(scale)
+        return np.log(lam_at(sigma, scale, self.exponent))
 
     def to_point(self, states: State, rng: np.random.Generator, target: int) -> dict[str, Array]:
         """PyMC's values for a batch of states, completed by draws of the flat coordinates."""

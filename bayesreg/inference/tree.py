@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from bayesreg.inference.pointwise import log_likelihood, needs_integration, pointwise, thin
+from bayesreg.inference.pointwise import Refit, needs_integration, pointwise, thin, untied
+from bayesreg.inference.progress import tracked
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs.data import Data
 from bayesreg.numerics.design import columns_note
@@ -20,12 +21,12 @@ _EXTRA_DIMS = {"beta": ("feature",), "y": ("obs",)}
 
 
 def build_tree(
-    spec: Spec, data: Data, draws: Sequence[Draws], stats: dict[str, Any], seed: Any
+    spec: Spec, data: Data, draws: Sequence[Draws], stats: dict[str, Any], refit: Refit, seed: Any
 ) -> xr.DataTree:
     """The groups that have a value for each row need the rows in memory."""
     rng = np.random.default_rng(seed)
     groups = {"posterior": posterior_group(spec, draws)}
-    attrs = {"penalty_applies_to": columns_note(spec.standardized)}
+    attrs = {"penalty_applies_to": columns_note(spec.design.scaling.standardized)}
     if stats:
         sizes = {name: (("chain", "draw"), values) for name, values in stats.items()}
         coords = {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
@@ -37,7 +38,7 @@ def build_tree(
     if data.rows.in_memory:
         integrated = needs_integration(spec, data.rows)
         kept = [thin(spec, one, integrated) for one in draws]
-        groups |= _row_groups(spec, data, kept, integrated, rng)
+        groups |= _row_groups(spec, data, kept, integrated, refit, rng)
         attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
         for name in ("log_likelihood", "posterior_predictive"):
             stride = -(-draws[0].sigma.shape[1] // kept[0].sigma.shape[1])
@@ -69,14 +70,27 @@ def _group(spec: Spec, by_target: list[dict[str, Array]]) -> xr.Dataset:
 
 
 def _row_groups(
-    spec: Spec, data: Data, draws: list[Draws], integrated: bool, rng: np.random.Generator
+    spec: Spec,
+    data: Data,
+    draws: list[Draws],
+    integrated: bool,
+    refit: Refit,
+    rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
     densities, replicates = [], []
     for target, one in enumerate(draws):
-        mixture = pointwise(spec, data.rows, one, target, integrated, rng).weighted
-        replicate = mixture.draw_components(rng)
+        mixture, _, unsafe = pointwise(spec, data.rows, one, target, integrated, rng)
+        density, replicate = (
+            mixture.log_components(np.zeros(len(data))),
+            mixture.draw_components(rng),
+        )
+        for row in tracked(np.flatnonzero(unsafe).tolist(), unsafe.sum(), "Refitting"):
+            posterior, left_out = refit(target, row), data.rows[row : row + 1]
+            predictive = posterior.predictive(left_out.X, left_out.precisions)
+            density[row] = posterior.log_predictive(left_out)
+            replicate[row] = predictive.draw(rng, one.sigma.size) - posterior.observed(left_out)
         replicate += data.rows.y[:, target, None]
-        densities.append({"y": log_likelihood(mixture).T.reshape(*one.sigma.shape, -1)})
+        densities.append({"y": untied(density).T.reshape(*one.sigma.shape, -1)})
         replicates.append({"y": replicate.T.reshape(*one.sigma.shape, -1)})
     rows = row_coords(data)
     return {
@@ -120,8 +134,7 @@ def _log_prior(spec: Spec, draws: Draws) -> dict[str, Array]:
         density = log_prior(spec.scales, draws.log_ratio) - log_prior(uniform, draws.log_ratio)
         terms["signal_share"] = density - special.betaln(*spec.scales[-2:])
     if not (spec.learns_ratio and math.isnan(spec.scales.scale)):
-        _, penalised, divisor, _ = spec.design.scaling
-        standardised = draws.beta[..., penalised] * divisor / draws.scale[..., None]
+        standardised = draws.standardised(spec.design)
         density = np.vectorize(spec.prior.mixing.log_density, otypes=[float])(standardised)
-        terms["beta"] = density.sum(axis=-1) - len(penalised) * np.log(draws.scale)
+        terms["beta"] = density.sum(axis=-1) - standardised.shape[-1] * np.log(draws.scale)
     return terms

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import dask
@@ -11,15 +12,18 @@ import dask.bag as db
 import numpy as np
 import pandas as pd
 
+from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.columns import Schema
 from bayesreg.inputs.containers import is_dask, unpack
 from bayesreg.inputs.data import Data, read_rows, require_rows
+from bayesreg.inputs.dates import date_levels
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import AbsentRows, Rows
 from bayesreg.numerics.summary import Summary, merge
 
 _UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
+_LABELS_SAMPLED = 100
 
 
 class _Tally(NamedTuple):
@@ -27,8 +31,9 @@ class _Tally(NamedTuple):
 
     summary: Summary | None
     counts: list[int]
+    fingerprints: list[list[float]]
     given: int
-    dated: bool
+    labels: pd.Index | None  # enough of them to tell dates from row numbers
 
 
 class ChunkedRows(AbsentRows):
@@ -90,10 +95,11 @@ class ChunkedRows(AbsentRows):
     def map_blocks[T](self, function: Callable[[Rows], T]) -> list[T]:
         shared = dask.delayed(function, traverse=False)
         visits = dask.compute(*(dask.delayed(_visit)(shared, chunk) for chunk in self.chunks))
-        if [len(outline) for _, outline in visits] != self.tally.counts:
+        results, outlines, fingerprints = zip(*visits, strict=True)
+        if not np.allclose(fingerprints, self.tally.fingerprints, rtol=1e-9, atol=0):
             raise ValueError("The Dask collection has changed since the fit. Fit the model again.")
-        self._outline = _join([outline for _, outline in visits])
-        return [result for results, _ in visits for result in results]
+        self._outline = _join(list(outlines))
+        return list(chain(*results))
 
 
 class ChunkedData(Data):
@@ -101,7 +107,7 @@ class ChunkedData(Data):
 
     @property
     def is_dated(self) -> bool:
-        return self.rows.tally.dated
+        return bool(date_levels(self.rows.tally.labels))
 
     @property
     def timeline(self) -> Timeline | None:
@@ -127,7 +133,7 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
                 f"Column {schema.names[position]!r} is categorical, but Dask does not know its "
                 "levels. Call .categorize() on the DataFrame first."
             )
-    blank = read_rows(table._replace(rows=None), schema, _empty(y), None, None, None, owner)
+    blank = read_rows(table, schema, _empty(y), None, None, None, owner)
     read = dask.delayed(partial(_read_chunk, schema, owner))
     rows = ChunkedRows([read(*chunk) for chunk in _aligned_chunks(X, y, weights)])
     return ChunkedData(rows, schema, targets=blank.targets, y_name=blank.y_name)
@@ -150,15 +156,27 @@ def _empty(table: Any) -> Any:
     """No rows, with the columns of ``table``."""
     if isinstance(table, da.Array):
         return np.empty((0, *table.shape[1:]), table.dtype)
-    return table._meta if is_dask(table) else unpack(table, "y").values[:0]
+    empty = unpack(table._meta if is_dask(table) else table, "y").part(slice(0))
+    return empty._replace(rows=None)
 
 
 def _aligned_chunks(X: Any, y: Any, weights: Any) -> list[tuple[Any, ...]]:
     sizes = X.chunks[0] if isinstance(X, da.Array) and not np.isnan(X.shape[0]) else None
-    chunks = [_chunks(X, sizes, "X")]
+    chunks, aligner = [_chunks(X, sizes, "X")], Aligner(sum(sizes or ()), None)
     for what, vector in {"y": y, "sample_weight": weights}.items():
-        is_one = vector is None or np.isscalar(vector)
-        chunks.append([vector] * len(chunks[0]) if is_one else _chunks(vector, sizes, what))
+        if vector is None or np.isscalar(vector):
+            chunks.append([vector] * len(chunks[0]))
+        elif is_dask(vector):
+            chunks.append(_chunks(vector, sizes, what))
+        elif sizes is None:
+            raise ValueError(
+                f"{what} is in memory, but the sizes of X's chunks are unknown. Make {what} a "
+                "Dask collection with the same chunks, such as a column of the same DataFrame."
+            )
+        else:
+            whole, ends = aligner.align(vector, what), np.cumsum([0, *sizes])
+            parts = (whole.part(np.arange(*span)) for span in pairwise(ends))
+            chunks.append([dask.delayed(part, traverse=False) for part in parts])
         if len(chunks[-1]) != len(chunks[0]):
             raise ValueError(
                 f"X has {len(chunks[0])} chunks of rows, but {what} has {len(chunks[-1])}. Take "
@@ -169,15 +187,8 @@ def _aligned_chunks(X: Any, y: Any, weights: Any) -> list[tuple[Any, ...]]:
 
 def _chunks(table: Any, sizes: tuple[int, ...] | None, what: str) -> list[Any]:
     # Left unoptimised, X and y keep the tasks that they share, so their source is read once.
-    if is_dask(table) and not isinstance(table, da.Array):
+    if not isinstance(table, da.Array):
         return table.to_delayed(optimize_graph=False)
-    if not is_dask(table):
-        if sizes is None:
-            raise ValueError(
-                f"{what} is in memory, but the sizes of X's chunks are unknown. Make {what} a "
-                "Dask collection with the same chunks, such as a column of the same DataFrame."
-            )
-        table = da.from_array(np.array(table), name=False)
     layout: dict[int, Any] = dict.fromkeys(range(1, table.ndim), -1)
     if sizes is not None and not np.isnan(table.shape[0]) and table.chunks[0] != sizes:
         if len(table) != sum(sizes):
@@ -197,14 +208,26 @@ def _select(data: Data, packed: np.ndarray) -> Data:
 
 def _count(data: Data, centred: bool) -> list[_Tally]:
     summary = data.rows.summarise(centred) if len(data) else None
-    return [_Tally(summary, [len(data)], data.given, data.is_dated)]
+    labels = None if data.labels is None else data.labels[: 100 * _LABELS_SAMPLED]
+    return [_Tally(summary, [len(data)], [_fingerprint(data.rows)], data.given, labels)]
+
+
+def _fingerprint(rows: Rows) -> list[float]:
+    return [len(rows), np.abs(rows.y).sum(), rows.y[:3].sum(), rows.X[:3].sum()]
 
 
 def _combine(tallies: Iterable[_Tally]) -> _Tally:
-    summaries, counts, given, dated = zip(*tallies, strict=True)
+    summaries, counts, prints, given, labels = zip(*tallies, strict=True)
     parts = [summary for summary in summaries if summary is not None]
-    flat_counts = [count for run in counts for count in run]
-    return _Tally(merge(parts) if parts else None, flat_counts, sum(given), any(dated))
+    return _Tally(
+        merge(parts) if parts else None,
+        list(chain(*counts)),
+        list(chain(*prints)),
+        sum(given),
+        None
+        if labels[0] is None
+        else labels[0].append(list(labels[1:])).unique()[:_LABELS_SAMPLED],
+    )
 
 
 def _summary_of(tally: _Tally) -> Summary:
@@ -213,10 +236,10 @@ def _summary_of(tally: _Tally) -> Summary:
     return tally.summary._replace(totals=tally.summary.totals._replace(reflected=False))
 
 
-def _visit[T](function: Callable[[Rows], T], data: Data) -> tuple[list[T], Data]:
+def _visit[T](function: Callable[[Rows], T], data: Data) -> tuple[list[T], Data, list[float]]:
     rows = data.rows
     outline = replace(data, rows=Rows(np.empty((len(rows), 0)), rows.y, rows.weights))
-    return rows.map_blocks(function) if len(rows) else [], outline
+    return rows.map_blocks(function) if len(rows) else [], outline, _fingerprint(rows)
 
 
 def _stack(parts: list[Rows]) -> Rows:

@@ -15,7 +15,7 @@ from bayesreg.numerics.problem import Array
 
 _LARGEST = 1e75  # fourth powers of the data must stay finite
 _MISSING_CODES = (-99.99, -999.0, -9999.0)
-_DATE_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
+_TEMPORAL_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +212,7 @@ def _column_floats(column: pd.Series, where: str) -> Array:
             f"{where} is categorical, where numbers are expected. If its levels are numbers, "
             "convert it with .astype(float)."
         )
-    if kind in _DATE_KINDS or column.dtype.kind in "mM":
+    if kind in _TEMPORAL_KINDS or column.dtype.kind in "mM":
         raise ValueError(
             f"{where} holds dates or durations. If it dates the rows, move it to the index with "
             ".set_index(...). To use it as a predictor, convert it to a number, such as "

@@ -22,10 +22,18 @@ class Unpacked(NamedTuple):
     rows: pd.Index | None = None
     columns: pd.Index | None = None
 
+    def part(self, rows: slice | np.ndarray) -> "Unpacked":
+        values = (
+            self.values[rows] if isinstance(self.values, np.ndarray) else self.values.iloc[rows]
+        )
+        return Unpacked(values, None if self.rows is None else self.rows[rows], self.columns)
+
 
 def unpack(container: Any, what: str) -> Unpacked:
     if type(container) is np.ndarray and container.dtype.names is None:
         return Unpacked(container)
+    if isinstance(container, Unpacked):
+        return container
     if isinstance(container, _PANDAS):
         columns = container.columns if container.ndim == 2 else None
         return Unpacked(container, container.index, columns)
@@ -62,6 +70,12 @@ def is_dask(container: Any) -> bool:
 def is_xarray(container: Any) -> bool:
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(container, xarray.DataArray | xarray.Dataset)
+
+
+def rows_first(X: Any, y: Any) -> Any:
+    """Transpose a ``DataArray`` whose second dimension is the one that y names."""
+    is_flipped = is_xarray(X) and is_xarray(y) and tuple(X.dims)[1:] == tuple(y.dims)[:1] != ()
+    return X.T if is_flipped else X
 
 
 def _from_xarray(array: Any, what: str) -> Unpacked:

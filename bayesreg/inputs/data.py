@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.columns import Schema, to_floats
-from bayesreg.inputs.containers import Unpacked, is_dask, is_xarray, listed, unpack
-from bayesreg.inputs.timeline import Timeline, date_levels, index_times, require_no_stray_rows
+from bayesreg.inputs.containers import Unpacked, is_dask, listed, rows_first, unpack
+from bayesreg.inputs.dates import date_levels, index_times, require_no_stray_rows
+from bayesreg.inputs.timeline import Timeline
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
 
@@ -99,10 +101,7 @@ def read_data(
         from bayesreg.inputs.chunked import read_chunked
 
         return read_chunked(X, y, sample_weight, times, groups, owner)
-    if is_xarray(X) and is_xarray(y) and len(X.dims) == 2 and next(iter(y.dims)) == X.dims[1]:
-        X = X.T
-    table = unpack(X, "X")
-    require_no_stray_rows(table.rows)
+    table = unpack(rows_first(X, y), "X")
     data = read_rows(table, Schema.of(table), y, sample_weight, times, groups, owner)
     require_rows(len(data), data.given)
     if table.columns is not None:
@@ -123,6 +122,7 @@ def read_rows(
     table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
 ) -> Data:
     """Read any number of training rows, and drop those of zero weight."""
+    require_no_stray_rows(table.rows)
     data = _read(table, schema, y, weights, times, groups, owner)
     if data.rows.weights is not None and not data.rows.weights.all():
         kept = np.flatnonzero(data.rows.weights)
@@ -169,7 +169,7 @@ def _read(
     table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
 ) -> Data:
     matrix = schema.encode(table, owner)
-    aligner = _Aligner(len(matrix), table.rows)
+    aligner = Aligner(len(matrix), table.rows)
     response, targets, y_name = np.empty((len(matrix), 0)), None, None
     if y is not None:
         response, targets, y_name = _read_response(aligner.align(y, "y"))
@@ -216,7 +216,7 @@ def _read_response(y: Unpacked) -> tuple[Array, pd.Index | None, Hashable]:
     return to_floats(values, "y", _target_schema(targets, name)), targets, name
 
 
-def _read_weights(weights: Any, aligner: "_Aligner") -> Array:
+def _read_weights(weights: Any, aligner: Aligner) -> Array:
     if np.isscalar(weights):
         weights = np.full(aligner.count, weights)
     schema = Schema(1, pd.Index(["sample_weight"]))
@@ -225,46 +225,3 @@ def _read_weights(weights: Any, aligner: "_Aligner") -> Array:
     if negative := np.sum(matrix < 0):
         raise ValueError(f"sample_weight has {negative} negative values. Weights are precisions.")
     return matrix[:, 0]
-
-
-class _Aligner:
-    """Puts vectors in the row order of X: by label if they have labels, else by position."""
-
-    def __init__(self, count: int, labels: pd.Index | None) -> None:
-        self.count, self.labels, self._source = count, labels, "X"
-
-    def vector(self, container: Any, what: str) -> pd.Series:
-        values = self.align(container, what).values
-        if values.ndim != 1:
-            raise ValueError(f"{what} must have one value a row, but has the shape {values.shape}.")
-        return pd.Series(values, copy=False)
-
-    def align(self, container: Any, what: str) -> Unpacked:
-        unpacked = unpack(container, what)
-        values, labels, _ = unpacked
-        if not values.ndim or len(values) != self.count:
-            raise ValueError(
-                f"{what} has the shape {values.shape}, but X has {self.count} rows. Give one "
-                "value for each row, and drop the same rows from both."
-            )
-        if labels is None:
-            return unpacked
-        if self.labels is None:
-            self.labels, self._source = labels, what
-        if labels.equals(self.labels):
-            return unpacked
-        return unpacked._replace(values=values.take(self._positions(labels, what), axis=0))
-
-    def _positions(self, labels: pd.Index, what: str) -> np.ndarray:
-        assert self.labels is not None
-        if not (labels.is_unique and self.labels.is_unique):
-            cause = "repeats labels, so the rows cannot be matched"
-        else:
-            positions = labels.to_flat_index().get_indexer(self.labels.to_flat_index())
-            if (positions >= 0).all():
-                return positions
-            cause = f"lacks the label(s) {listed(self.labels[positions < 0], 3)}"
-        raise ValueError(
-            f"The index of {what} differs from that of {self._source}, and {cause}. Align them, or "
-            f"pass {what}.to_numpy() to pair the rows by position."
-        )

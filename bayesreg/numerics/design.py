@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesreg.numerics.problem import Array, Problem
 from bayesreg.numerics.spectrum import Spectrum, exact_spectrum, gram_spectrum
-from bayesreg.numerics.summary import EPS, Summary, column_squares, summarise
+from bayesreg.numerics.summary import EPS, Summary, column_squares, compressed
 
 _ACCURACY = 1e-10
 
@@ -24,6 +24,7 @@ class Scaling(NamedTuple):
     penalised: np.ndarray
     divisor: Array
     unpenalised: np.ndarray
+    standardized: bool
 
 
 class Located(NamedTuple):
@@ -57,16 +58,16 @@ class Options:
     def design(self, summary: Summary) -> "Design":
         totals = summary.totals
         varies = totals.x_squares > 0
-        scale = np.ones(len(varies))
-        if self.standardize:
-            np.sqrt(totals.x_squares / totals.weight, out=scale, where=varies)
+        scale = np.where(varies, totals.spread, 1.0) if self.standardize else np.ones(len(varies))
         factor = np.ones(len(varies)) if self.penalty_factor is None else self.penalty_factor
         # A constant column keeps its prior, unless that prior is in units of its spread.
         usable = varies if self.standardize else True
         penalised = np.flatnonzero((factor > 0) & (factor < np.inf) & usable)
         divisor = scale if self.penalty_factor is None else scale * factor**self.power
         unpenalised = np.flatnonzero((factor == 0) & varies)
-        return Design(summary, Scaling(scale, penalised, divisor[penalised], unpenalised))
+        return Design(
+            summary, Scaling(scale, penalised, divisor[penalised], unpenalised, self.standardize)
+        )
 
 
 class Design:
@@ -84,6 +85,8 @@ class Design:
         if len(scaling.unpenalised):
             self._project_out(summary.root[:, scaling.unpenalised])
         self.dof = self.totals.n_rows - len(self.coupling)
+        self.n_targets = len(self.outside)
+        self.unpenalised_rank = len(self.coupling) - self.totals.centred
 
     def _scaled(self, columns: Array) -> Array:
         if len(self.scaling.penalised) < self.width:
@@ -113,23 +116,21 @@ class Design:
 
     @cached_property
     def quick_rotation(self) -> Rotated:
-        spectrum = gram_spectrum(self._compact[0])
+        spectrum = gram_spectrum(self._compact.root)
         return self._rotate(spectrum) if spectrum else self.exact_rotation
 
     @cached_property
     def exact_rotation(self) -> Rotated:
-        return self._rotate(exact_spectrum(self._compact[0], self.norms))
+        return self._rotate(exact_spectrum(self._compact.root, self.norms))
 
     @cached_property
-    def _compact(self) -> tuple[Array, Array, Array]:
-        """The matrix, response and outside, compressed if the summary kept tall rows."""
-        if len(self.matrix) <= self.width:
-            return self.matrix, self.response, self.outside
-        _, root, response, outside = summarise(self.matrix, self.response, None, centred=False)
-        return root, response, self.outside + outside
+    def _compact(self) -> Summary:
+        """The problem to decompose. It is smaller only where the summary kept tall rows."""
+        problem = Summary(self.totals, self.matrix, self.response, self.outside)
+        return problem if len(self.matrix) <= self.width else compressed(problem)
 
     def _rotate(self, spectrum: Spectrum) -> Rotated:
-        _, response, outside = self._compact
+        _, _, response, outside = self._compact
         outside = outside + column_squares(spectrum.null.T @ response)
         return Rotated(spectrum, spectrum.left.T @ response, outside)
 

@@ -48,6 +48,12 @@ class Mixture:
         )
         return self.loc + self.scale * noise
 
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Draws from the one row's mixture."""
+        chosen = rng.choice(len(self.weights), count, p=self.weights / self.weights.sum())
+        picked = Mixture(self.loc[:, chosen], self.scale[:, chosen], self.weights, self.dof)
+        return picked.draw_components(rng)[0]
+
     def average(self, terms: Array) -> Array:
         return terms @ self.weights if self.weights.ndim == 1 else np.vecdot(terms, self.weights)
 

@@ -27,6 +27,11 @@ class Draws(NamedTuple):
     def log_ratio(self) -> Array:
         return 2 * np.log(self.sigma / self.scale)
 
+    def standardised(self, design: Design) -> Array:
+        """``theta / scale``, from which a prior can redraw its local variances."""
+        theta = self.beta[..., design.scaling.penalised] * design.scaling.divisor
+        return theta / self.scale[..., None]
+
     def pooled(self) -> "Draws":
         """The chains end to end."""
         return Draws(*(values.reshape(-1, *values.shape[2:]) for values in self))

@@ -15,7 +15,7 @@ _MANY_TARGETS = 16
 
 def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
     """Ridge's curve in closed form, at one scaling of the columns."""
-    rotated, targets = design.rotated(lams.min()), len(design.outside)
+    rotated, targets = design.rotated(lams.min()), design.n_targets
     factors = residual_factors(rotated.spectrum.squares, lams)
     # The factors are smooth in lam, so many targets can share a few combinations of them.
     mixing, shapes = _low_rank(factors) if targets >= _MANY_TARGETS else (None, factors)

@@ -155,7 +155,7 @@ class RidgePosterior(Posterior):
 
     def _axes(self) -> Iterator[tuple[np.ndarray, Array, tuple[Array, Array]]]:
         """Blocks of the penalised features, with their divisors and their parts in the spectrum."""
-        _, penalised, divisor, _ = self.design.scaling
+        penalised, divisor = self.design.scaling.penalised, self.design.scaling.divisor
         for piece in blocks(len(penalised), self.components):
             yield penalised[piece], divisor[piece], self.spectrum.split_axes(piece)
 
@@ -173,7 +173,7 @@ class RidgePosterior(Posterior):
 
     def coef_bounds(self, prob: float) -> Array:
         def describe(mixture: Mixture, divisor: Array | float) -> Array:
-            positive = 1 - mixture.cdf(np.zeros(len(mixture.loc)))
+            positive = np.clip(1 - mixture.cdf(np.zeros(len(mixture.loc))), 0, 1)
             return np.column_stack([*mixture.interval(prob).T / divisor, positive])
 
         table = np.zeros((self.design.width, 3))

@@ -56,3 +56,8 @@ def log_marginal(scales: Scales, log_ratio: Any, log_det: Any, misfit: Any, dof:
         variance = tied_variance(scales, log_ratio)
         twice_loss = dof * np.log(variance) + misfit / variance
     return log_prior(scales, log_ratio) - 0.5 * (log_det + twice_loss)
+
+
+def lam_at(sigma: Any, scale: Any, exponent: int) -> Any:
+    """The multiplier of ``sum(|beta| ** exponent)`` that makes the penalised fit the mode."""
+    return 2 / exponent * sigma**2 / scale**exponent

@@ -54,6 +54,11 @@ class Totals(NamedTuple):
     x_squares: Array
     y_squares: Array
 
+    @property
+    def spread(self) -> Array:
+        """Each column's weighted standard deviation (ddof 0), or root mean square if uncentred."""
+        return np.sqrt(self.x_squares / self.weight)
+
     def lift(self, vectors: Array, weights: Array | None) -> Array:
         """Turn columns indexed like the rows of a reflected ``root`` into ones indexed by row."""
         if not self.centred:
@@ -97,6 +102,15 @@ def summarise(
     y_centre, response = _reflect(y, weights, weight, centred)
     factored = root, response, np.zeros(y.shape[1])
     return _assemble(count, weight, centred, x_centre, y_centre, factored, reflected=True)
+
+
+def compressed(summary: Summary) -> Summary:
+    """The same summary, with no more rows in its root than it has columns."""
+    if len(summary.root) <= summary.root.shape[1]:
+        return summary
+    _, root, response, outside = summarise(summary.root, summary.response, None, centred=False)
+    totals = summary.totals._replace(reflected=False)
+    return Summary(totals, root, response, summary.outside + outside)
 
 
 def merge(parts: Sequence[Summary]) -> Summary:

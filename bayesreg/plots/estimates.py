@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from bayesreg.analysis.checks import require_model
 from bayesreg.analysis.stability import Stability
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.point import PointModel
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.inputs.settings import probability
 from bayesreg.numerics.problem import Array
 from bayesreg.plots.canvas import (
@@ -55,7 +55,7 @@ def coefficients(
     require_model(model, "plots.coefficients")
     prob, position = probability(prob), target_position(model.targets_, target)
     coef, totals = np.atleast_2d(model.coef_)[position], model._design.totals
-    spread = np.sqrt(totals.x_squares / totals.weight)
+    spread = totals.spread
     shown = chosen_features(model.features_, np.abs(coef) * spread, top, features)
     unit, rows = spread[shown] if per_sd else np.ones(len(shown)), np.arange(len(shown))
     mode: Array | None = coef

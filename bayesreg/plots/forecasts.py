@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from bayesreg.inputs.dates import parse_times
 from bayesreg.plots.canvas import (
     GUIDE,
     axes_or_new,
@@ -112,12 +112,11 @@ def _refit_times(result: Any) -> tuple[np.ndarray, str]:
 
 def _plottable(times: pd.Index) -> np.ndarray:
     """Numbers, or dates as ``datetime64`` in their own time zone."""
-    if isinstance(times, pd.CategoricalIndex):
-        times = times.astype(times.categories.dtype)
+    times = parse_times(times)
     if isinstance(times, pd.PeriodIndex):
         times = times.to_timestamp()
-    elif times.inferred_type in ("string", "date", "datetime"):
-        times = pd.to_datetime(times, format="mixed", utc=True)
+    elif times.inferred_type in ("date", "datetime"):
+        times = pd.to_datetime(times, utc=True)
     if times.dtype.kind == "M":
         return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
     return np.asarray(times / pd.Timedelta(days=1) if times.dtype.kind == "m" else times, float)

@@ -9,9 +9,9 @@ from matplotlib.ticker import LogFormatter
 
 from bayesreg.analysis.checks import require_model
 from bayesreg.analysis.shrinkage import shrinkage as shrinkage_of
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.penalties import soft_threshold
 from bayesreg.estimators.point import PointModel
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.inputs.settings import positive
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge import solve_ridge

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesreg.analysis.checks import is_standardized, require_model
+from bayesreg.analysis.checks import require_model
+from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.point import PointModel
-from bayesreg.estimators.workflow import BayesianModel
 from bayesreg.numerics.posterior import SampledPosterior
 from bayesreg.numerics.problem import Array
 from bayesreg.plots.canvas import (
@@ -161,10 +161,10 @@ def _posterior_log_lams(posterior: BayesianModel, model: PointModel, target: Has
             f"The lam of {type(posterior).__name__} is not that of {type(model).__name__}. Pair "
             "Ridge with BayesianRidge, or Lasso with BayesianLasso."
         )
-    if is_standardized(posterior) != is_standardized(model):
+    if posterior._design.scaling.standardized != model._design.scaling.standardized:
         raise ValueError(
             "The two penalties are for differently scaled columns, so they cannot share an axis. "
-            f"Tune {type(model).__name__}(standardize={is_standardized(posterior)})."
+            f"Tune {type(model).__name__}(standardize={posterior._design.scaling.standardized})."
         )
     ours, theirs = model._design.scaling.divisor, posterior._design.scaling.divisor
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-6, atol=0):

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
-from bayesreg.numerics.kernels.hyperparameters import Hyperparameters
+from bayesreg.kernels.hyperparameters import Hyperparameters
 from bayesreg.numerics.problem import Array
 from bayesreg.steps.base import Point
 from bayesreg.steps.graph import INTERPRETED, PointFunction

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesreg.numerics.kernels.kernel import (
+from bayesreg.kernels.kernel import (
     CollapsedKernel,
     CoordinateKernel,
     Kernel,
     joint_kernel_for,
 )
-from bayesreg.numerics.kernels.linear_terms import Compressor, IntegratedEffects, given_effects
+from bayesreg.kernels.linear_terms import Compressor, IntegratedEffects, given_effects
 from bayesreg.numerics.problem import State
 from bayesreg.numerics.scales import Scales
 from bayesreg.steps.audit import Audit

@@ -68,7 +68,7 @@ def run(report: Report, settings: Settings) -> None:
     from distributed import Client, LocalCluster
 
     chunk, most = settings.pick((Shape(50_000, 100), 400), (Shape(1000, 5), 40))
-    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "CRITICAL"}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": "CRITICAL"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **local) as cluster,
         Client(cluster) as client,

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from bayesreg.estimators.bayesian import PosteriorModel
 from bayesreg.estimators.existence import NoPosteriorError, is_improper
 from bayesreg.estimators.point import PointModel
+from bayesreg.estimators.posterior_model import PosteriorModel
 from bayesreg.inference.convergence import Run, diagnostics, warn_if_unconverged
+from bayesreg.inference.progress import nested
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs.containers import PACKAGE, listed
 from bayesreg.inputs.settings import non_negative, one_of, read_seed, whole
 from bayesreg.numerics.design import Design
+from bayesreg.numerics.leave_one_out import design_without
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.posterior import Posterior
 
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
 
-    from bayesreg.inference.loo import LooResult, Refit
+    from bayesreg.inference.loo import LooResult
+    from bayesreg.inference.pointwise import Refit
     from bayesreg.inference.step import Kernel
 
 DRAWS, CHAINS = 1000, 4
@@ -66,11 +69,11 @@ class BayesianModel(PosteriorModel):
         lams = (
             self._median_lams()
             if lam is None
-            else non_negative("lam", lam).repeat(len(design.outside))
+            else non_negative("lam", lam).repeat(design.n_targets)
         )
         mode = self._mode(
             lam=data.by_target(lams),
-            standardize=self._spec.standardized,
+            standardize=design.scaling.standardized,
             fit_intercept=design.totals.centred,
             penalty_factor=deepcopy(self._fitted_params["penalty_factor"]),
         )
@@ -91,7 +94,7 @@ class BayesianModel(PosteriorModel):
         from bayesreg.inference.model import build_model
         from bayesreg.inference.sampling import PYMC_LOCK
 
-        spec = self._sampled_spec()
+        spec = self._proper_spec()
         with PYMC_LOCK:
             return build_model(spec, self._data.rows)
 
@@ -125,7 +128,7 @@ class BayesianModel(PosteriorModel):
         """
         from bayesreg.inference.tree import build_tree
 
-        spec = self._sampled_spec()
+        spec = self._proper_spec()
         is_default = one_of("sampler", sampler, "gibbs", "nuts") == "gibbs"
         is_default &= draws is None and chains is None and random_state is None
         seed = self._seed if random_state is None else read_seed(random_state)
@@ -135,17 +138,17 @@ class BayesianModel(PosteriorModel):
             chains = self._fitted_params.get("chains", CHAINS) if chains is None else chains
             run = self._draw(spec, draws, chains, seed, sampler)
             warn_if_unconverged(diagnostics(spec, run), run)
-        tree = build_tree(spec, self._data, run.draws, run.stats, [seed, 1])
+        tree = build_tree(spec, self._data, run.draws, run.stats, self._without_row, [seed, 1])
         tree.attrs["sampler"] = run.sampler
         return tree
 
-    def _sampled_spec(self) -> Spec:
+    def _proper_spec(self) -> Spec:
         _ = self._posteriors  # raises where there is none
         return self._spec
 
     def _draw(self, spec: Spec, draws: Any, chains: Any, seed: Any, sampler: str = "gibbs") -> Run:
         draws, chains = whole("draws", draws, 1), whole("chains", chains, 1)
-        size = spec.design.width * len(spec.design.outside)
+        size = spec.design.width * spec.design.n_targets
         require_memory(
             _COPIES_OF_DRAWS * draws * chains * (size + 5.0),
             f"Sampling {chains} chains of {draws:,} draws of {size:,} coefficients",
@@ -179,7 +182,7 @@ class BayesianModel(PosteriorModel):
         LooResult
             An ``az.ELPDDataLOO`` with ``r2``, ``r2_se``, ``predictions`` and ``pit`` too.
         """
-        spec = self._sampled_spec()
+        spec = self._proper_spec()
         if self._data.is_dated and not assume_independent:
             raise ValueError(
                 "The rows are dated, and leave-one-out would predict each from its future, which "
@@ -187,13 +190,14 @@ class BayesianModel(PosteriorModel):
             )
         if spec.design.dof < 1 or spec.design.totals.n_rows < 2:
             raise ValueError("There are too few rows to leave one out.")
+        return self._leave_one_out(self._without_row)
 
-        def refit(design: Design, target: int, row: int) -> Posterior:
-            if is_improper(design, spec.scales, target):
-                raise NoPosteriorError(
-                    f"Without row {listed(self._data.outline.index[[row]])}, y is constant or an "
-                    "exact function of X, so that row has no held-out density. Give sigma."
-                )
+    def _without_row(self, target: int, row: int) -> Posterior:
+        design = design_without(self._design, self._data.rows, row)
+        if is_improper(design, self._spec.scales, target):
+            raise NoPosteriorError(
+                f"Without row {listed(self._data.outline.index[[row]])}, y is constant or an "
+                "exact function of X, so that row has no held-out density. Give sigma."
+            )
+        with nested():
             return self._refit(design, target, row)
-
-        return self._leave_one_out(refit)

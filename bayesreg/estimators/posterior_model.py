@@ -92,11 +92,10 @@ class PosteriorModel(LinearModel):
             scales,
             self._prior,
             self._exponent,
-            options.standardize,
             data.schema,
             data.targets,
         )
-        targets = range(len(design.outside))
+        targets = range(design.n_targets)
         improper = [target for target in targets if is_improper(design, scales, target)]
         found: list[Posterior] | str
         if improper:
@@ -187,8 +186,8 @@ class PosteriorModel(LinearModel):
             and ``upper_95`` by default, and ``p_positive``. It prints the intercept, sigma and the
             penalty below, from ``attrs["notes"]``.
         """
-        posteriors = self._posteriors
-        return summary_frame(self._spec, posteriors, self._median_lams(), probability(prob))
+        posteriors, sds = self._posteriors, np.atleast_2d(self.coef_sd_)
+        return summary_frame(self._spec, posteriors, sds, self._median_lams(), probability(prob))
 
     def _overview(self) -> pd.DataFrame:
         return super()._overview() if isinstance(self._found, str) else self.summary()

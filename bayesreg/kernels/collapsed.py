@@ -13,8 +13,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import blas, lapack, svd
 
+from bayesreg.kernels.slicing import slice_step
 from bayesreg.numerics.compilation import compiled, jit
-from bayesreg.numerics.kernels.slicing import slice_step
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales, log_marginal, sigma_is_free, tied_variance
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.numerics.kernels.collapsed import log_posterior_drop
-from bayesreg.numerics.kernels.kernel import (
+from bayesreg.kernels.collapsed import log_posterior_drop
+from bayesreg.kernels.kernel import (
     BlockKernel,
     CollapsedKernel,
     CoordinateKernel,

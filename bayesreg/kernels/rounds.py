@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.kernels.coefficients import Heights, draw_jointly, fill_residual, sweep
+from bayesreg.kernels.interweaving import move_scales
 from bayesreg.numerics.compilation import jit
-from bayesreg.numerics.kernels.coefficients import Heights, draw_jointly, fill_residual, sweep
-from bayesreg.numerics.kernels.interweaving import move_scales
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors.base import Mixing

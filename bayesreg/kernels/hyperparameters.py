@@ -11,14 +11,14 @@ from functools import lru_cache, partial
 
 from numpy.random import Generator
 
-from bayesreg.numerics.compilation import jit
-from bayesreg.numerics.kernels.collapsed import collapsed_likelihood
-from bayesreg.numerics.kernels.interweaving import (
+from bayesreg.kernels.collapsed import collapsed_likelihood
+from bayesreg.kernels.interweaving import (
     log_coefficient_prior,
     log_likelihood,
     residual_sums,
 )
-from bayesreg.numerics.kernels.slicing import slice_step
+from bayesreg.kernels.slicing import slice_step
+from bayesreg.numerics.compilation import jit
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.priors import Prior
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import blas, lapack
 
+from bayesreg.kernels.coefficients import dot, subtract
 from bayesreg.numerics.compilation import compiled, jit
-from bayesreg.numerics.kernels.coefficients import dot, subtract
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.priors.base import Mixing
 from bayesreg.priors.compiled import draw

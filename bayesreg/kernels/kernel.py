@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.numerics.kernels.collapsed import collapsed_update
-from bayesreg.numerics.kernels.local_variances import redraw_local
-from bayesreg.numerics.kernels.rounds import run_rounds
+from bayesreg.kernels.collapsed import collapsed_update
+from bayesreg.kernels.local_variances import redraw_local
+from bayesreg.kernels.rounds import run_rounds
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior

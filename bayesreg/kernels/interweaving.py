@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.random import Generator
 
+from bayesreg.kernels.slicing import slice_step
 from bayesreg.numerics.compilation import compiled
-from bayesreg.numerics.kernels.slicing import slice_step
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scales import Scales, log_marginal, log_prior, sigma_is_free, tied_variance
 from bayesreg.priors.base import Mixing
