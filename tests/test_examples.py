@@ -78,6 +78,11 @@ def walk_forward(output):
     assert 90 < numbers(output, "cover #%")[0] < 99
 
 
+def custom_model(output):
+    assert len(numbers(output, ": # ESS/s.")) == 2
+    assert numbers(output, "root mean square of # Monte Carlo errors")[0] < 1.5
+
+
 CHECKS = {
     "01_quick_start": (quick_start, 1),
     "02_map_is_ridge": (map_is_ridge, 3),
@@ -86,6 +91,7 @@ CHECKS = {
     "05_honest_validation": (honest_validation, 1),
     "06_ridge_or_lasso": (ridge_or_lasso, 1),
     "07_walk_forward": (walk_forward, 1),
+    "08_custom_model": (custom_model, 1),
 }
 
 

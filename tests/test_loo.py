@@ -142,6 +142,7 @@ def test_arviz_compares_ridge_and_lasso():
     assert az.loo(models["lasso"].sample()).elpd == pytest.approx(results["lasso"].elpd, abs=0.5)
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 @pytest.mark.parametrize("model", [br.BayesianRidge, br.BayesianLasso])
 def test_a_row_that_alone_sets_an_unpenalised_column_is_refitted(model):
     X, y = simulate(40, 3)

@@ -14,6 +14,7 @@ from bayesreg.numerics.design import Design
 from bayesreg.numerics.posterior import Posterior, SampledPosterior
 from bayesreg.numerics.problem import Array, State
 from bayesreg.numerics.ridge_posterior import RidgePosterior
+from bayesreg.numerics.scales import as_normal
 
 if TYPE_CHECKING:
     from bayesreg.inference.loo import LooResult
@@ -72,12 +73,7 @@ class SampledModel(BayesianModel):
 
 def _pilot(spec: Spec) -> State:
     """The centre of the ridge posterior whose prior has the same variance."""
-    scales, variance = spec.scales, spec.prior.unit_variance
-    as_ridge = scales._replace(
-        log_ratio=scales.log_ratio - math.log(variance),
-        scale=scales.scale * math.sqrt(variance),
-        even_log_ratio=scales.even_log_ratio - math.log(variance),
-    )
-    ridge = RidgePosterior(spec.design, as_ridge, 0)
+    variance = spec.prior.unit_variance
+    ridge = RidgePosterior(spec.design, as_normal(spec.scales, variance), 0)
     ratio = math.exp(ridge.rule.weights @ ridge.rule.nodes / 2) * math.sqrt(variance)
     return State(ridge.theta, np.ones(len(ridge.theta)), ridge.sigma, ridge.sigma / ratio)

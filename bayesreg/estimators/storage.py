@@ -75,7 +75,9 @@ def _write_atomically(tree: "xr.DataTree", path: Path) -> None:
     with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
         draft = Path(folder, "draft")
         checksums = {
-            group.path: {name: {"fletcher32": True} for name in group.data_vars if group[name].size}
+            group.path: {
+                name: {"fletcher32": True} for name, v in group.data_vars.items() if v.size
+            }
             for group in tree.subtree
         }
         tree.to_netcdf(draft, engine="h5netcdf", encoding=checksums)

@@ -47,8 +47,8 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
     DataFrame
         A row for each model (within each target of a 2-D y), best first: by ``elpd`` if all have
         one, and otherwise by ``mse``. ``r2_diff`` is from the first row, against its baseline, and
-        ``elpd_diff`` from the highest elpd. Their standard errors are of the row-by-row differences, and allow for times
-        and groups. ``weight`` is ArviZ's stacking weight.
+        ``elpd_diff`` from the highest elpd. Their standard errors are of the row-by-row
+        differences, and allow for times and groups. ``weight`` is ArviZ's stacking weight.
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError("compare takes a dict of models or results by name, with at least one.")
@@ -157,7 +157,7 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
         elpd["elpd_diff_se"] = count * paired_se(terms - terms[:, [elpd["elpd"].argmax()]])
         table = table.join(elpd.set_axis(list(densities)))
     by_elpd = len(densities) == len(scores)
-    order = np.argsort(-table["elpd"] if by_elpd else table["mse"], kind="stable").to_numpy()
+    order = np.argsort((-table["elpd"] if by_elpd else table["mse"]).to_numpy(), kind="stable")
     # Windows differ in their historical means, so differences need one baseline for all.
     repeats = np.array([entry.repeats for entry in everyone])
     common, influence = r2_terms(losses / repeats, (baselines / repeats)[:, order[:1]])

@@ -219,14 +219,13 @@ def _fingerprint(rows: Rows) -> list[float]:
 def _combine(tallies: Iterable[_Tally]) -> _Tally:
     summaries, counts, prints, given, labels = zip(*tallies, strict=True)
     parts = [summary for summary in summaries if summary is not None]
+    labelled = [index for index in labels if index is not None]
     return _Tally(
         merge(parts) if parts else None,
         list(chain(*counts)),
         list(chain(*prints)),
         sum(given),
-        None
-        if labels[0] is None
-        else labels[0].append(list(labels[1:])).unique()[:_LABELS_SAMPLED],
+        labelled[0].append(labelled[1:]).unique()[:_LABELS_SAMPLED] if labelled else None,
     )
 
 

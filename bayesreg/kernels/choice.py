@@ -15,7 +15,7 @@ from bayesreg.kernels.kernel import (
     joint_kernel_for,
 )
 from bayesreg.numerics.problem import Array, Problem, State
-from bayesreg.numerics.scales import Scales
+from bayesreg.numerics.scales import Scales, as_normal
 from bayesreg.priors import Prior
 
 # With 4 chains of 1000 draws whose autocorrelation time is t, a parameter's R-hat exceeds 1.01 when
@@ -83,10 +83,7 @@ def _may_interpolate(kernel: Kernel) -> bool:
     if not kernel.prior.log_concave:
         return True  # the ridge posterior is no guide
     log_ratio = 2.0 * math.log(pilot.sigma / pilot.scale) - math.log(kernel.prior.unit_variance)
-    as_ridge = scales._replace(
-        scale=scales.scale * math.sqrt(kernel.prior.unit_variance),
-        even_log_ratio=scales.even_log_ratio - math.log(kernel.prior.unit_variance),
-    )
+    as_ridge = as_normal(scales, kernel.prior.unit_variance)
     # Safe if a ratio 20 times smaller is 3,000 times less probable.
     return not log_posterior_drop(problem, as_ridge, log_ratio, -3.0) > 8.0
 

@@ -19,7 +19,7 @@ vectorised = register_jitable(no_cfunc_wrapper=True, **VECTORISED)
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls, and cache it on disk if there is anywhere to write."""
-    options = {"nogil": True, "error_model": "numpy"} | options
+    options = {"nogil": True, "error_model": "numpy", **options}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:

@@ -139,7 +139,7 @@ class RidgePosterior(Posterior):
         root = np.sqrt(weights)[:, None] * (means - weights @ means)
         if len(root) > root.shape[1]:
             root = np.linalg.qr(root, mode="r")
-        return noise @ variances, noise @ np.exp(-nodes), noise.sum(), root.T
+        return noise @ variances, float(noise @ np.exp(-nodes)), noise.sum(), root.T
 
     def _sd(self, coordinates: Array, in_null_space: Array, flat: Array | float) -> Array:
         """The standard deviation of ``_mixture``, without its components."""

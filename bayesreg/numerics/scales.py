@@ -61,3 +61,12 @@ def log_marginal(scales: Scales, log_ratio: Any, log_det: Any, misfit: Any, dof:
 def lam_at(sigma: Any, scale: Any, exponent: int) -> Any:
     """The multiplier of ``sum(|beta| ** exponent)`` that makes the penalised fit the mode."""
     return 2 / exponent * sigma**2 / scale**exponent
+
+
+def as_normal(scales: Scales, unit_variance: float) -> Scales:
+    """The scales of the normal prior that has the same variance."""
+    return scales._replace(
+        log_ratio=scales.log_ratio - math.log(unit_variance),
+        scale=scales.scale * math.sqrt(unit_variance),
+        even_log_ratio=scales.even_log_ratio - math.log(unit_variance),
+    )
