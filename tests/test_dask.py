@@ -171,3 +171,12 @@ def test_files_that_changed_since_the_fit_are_noticed(tmp_path):
     frame.assign(y=-frame["y"]).to_csv(tmp_path / "rows.csv", float_format="%+.3e")
     with pytest.raises(ValueError, match="changed since the fit"):
         model.loo()
+
+
+def test_many_targets_and_chunks_of_unknown_size():
+    X, y = simulate(90, 4)
+    Y, kept = np.column_stack([y, y[::-1]]), X[:, 0] > X[:, 0].mean()
+    mask = da.from_array(kept, 30)
+    lazy_X, lazy_Y = (da.from_array(values, (30, -1))[mask] for values in (X, Y))
+    predictions = br.Ridge(2).fit(lazy_X, lazy_Y).predict(lazy_X).compute()
+    assert_allclose(predictions, br.Ridge(2).fit(X[kept], Y[kept]).predict(X[kept]), **CLOSE)

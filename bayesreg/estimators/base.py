@@ -166,7 +166,7 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
         self, describe: Callable[[Any, Rows], Array], X: Any, y: Any = None, weights: Any = None
     ) -> Any:
         """A Dask array of what ``describe`` gives for this model and each chunk of rows."""
-        from bayesreg.inputs.chunked import map_chunks
+        from bayesreg.inputs.chunking import map_chunks
 
         def on_chunk(model: LinearModel, *chunk: Any) -> Array:
             return describe(model, model._read_new(*chunk).rows)

@@ -74,7 +74,7 @@ class Lasso(PointModel):
         theta[lams == 0] = solve_ridge(design, np.zeros(1), target)
         return theta
 
-    _solve_fold = _solve
+    _solve_once = _solve
 
     def _summarise(self, data: Data, options: Options, lams: Array | None) -> Summary:
         rows, is_plain = data.rows, options.penalty_factor is None or options.penalty_factor.all()

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -54,7 +54,7 @@ class PointModel(LinearModel):
 
     @staticmethod
     @abstractmethod
-    def _solve_fold(design: Design, lams: Array, target: int) -> Array:
+    def _solve_once(design: Design, lams: Array, target: int) -> Array:
         """The same, for a design that is not used again."""
 
     @staticmethod
@@ -119,13 +119,10 @@ class PointModel(LinearModel):
     ) -> None:
         """Fit each target at its penalty. ``data`` gives only the labels."""
         if coef is None:
-            paths = (self._path(design, lams[[target]], target) for target in range(len(lams)))
-            coef = np.concatenate(list(paths))
+            solve = partial(path_coefficients, self._solve_once, design)
+            coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
         state = {"lam_": data.by_target(lams), "_summary": summary, "_curve": curve}
         self._adopt(data, design, coef, np.zeros(len(lams)), **state)
-
-    def _path(self, design: Design, lams: Array, target: int) -> Array:
-        return path_coefficients(self._solve, design, lams, target)
 
     def _is_tuned(self) -> bool:
         if self.lam is None:
@@ -171,7 +168,7 @@ class PointModel(LinearModel):
     def _fold_validator(
         self, data: Data, options: Options, folds: list[Fold]
     ) -> Callable[[Array], Curve]:
-        width, solve = data.schema.n_features, self._solve_fold
+        width, solve = data.schema.n_features, self._solve_once
 
         def prepared() -> Iterator[tuple[Design, Summary]]:
             summaries = fold_summaries(data.rows, folds, width, options.fit_intercept)
@@ -203,7 +200,9 @@ class PointModel(LinearModel):
         lams = self._grid(design) if lams is None else non_negative("lams", lams)
         targets, totals = range(data.n_targets), design.totals
         require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
-        coef = np.stack([self._path(design, lams, target) for target in targets], axis=1)
+        coef = np.stack(
+            [path_coefficients(self._solve, design, lams, target) for target in targets], axis=1
+        )
         intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
         unpenalised = design.unpenalised_rank
         df = self._penalised_df(design, lams, coef[:, 0]) + unpenalised

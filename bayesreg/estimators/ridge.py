@@ -57,7 +57,7 @@ class Ridge(PointModel):
     _scale_name = "tau"
     _bridge = "sigma^2 / tau^2"
     _solve = staticmethod(solve_ridge)
-    _solve_fold = staticmethod(solve_ridge_once)
+    _solve_once = staticmethod(solve_ridge_once)
 
     def __init__(
         self,

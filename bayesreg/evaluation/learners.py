@@ -92,7 +92,7 @@ class OwnLearner(Learner):
             return describe(model, test, self.prob)
         model._fit(train, self.inner.folds(model.cv, train))
         summary = test.summarise(model._design.totals.centred)
-        losses = path_losses(model._solve, model._design, self.candidates, summary)
+        losses = path_losses(model._solve_once, model._design, self.candidates, summary)
         return describe(model, test, self.prob)._replace(path=(losses, summary.totals.weight))
 
     def hindsight_mse(self, folds: list[Fold], outcomes: list[Outcome]) -> Array | None:

@@ -29,6 +29,8 @@ from bayesreg.numerics.ridge_posterior import RidgePosterior
 from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.scores import leave_one_out_baseline, mean_se, r2_terms
 
+_MOST_CELLS = 2e7
+
 
 @dataclass(kw_only=True, repr=False)
 class LooResult(ELPDDataLOO):
@@ -89,7 +91,7 @@ def psis_loo(spec: Spec, draws: Draws, data: Data, refit: Refit, seed: Any) -> L
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
     data.rows.require_in_memory()
     integrated = needs_integration(spec, data.rows)
-    draws = thin(spec, draws, integrated)
+    draws = thin(spec, draws, integrated, _MOST_CELLS)
     count = draws.sigma.size
     if count < 100:
         raise ValueError(f"loo() needs at least 100 draws, and the fit has {count}. Raise draws.")

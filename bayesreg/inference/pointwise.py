@@ -22,7 +22,6 @@ from bayesreg.priors import NORMAL
 
 # A row's importance weights have a Pareto tail index near its leverage.
 _HIGHEST_LEVERAGE = 0.3
-_MOST_CELLS = 2e7
 _MOST_FLOPS = 3e10
 _FEWEST_DRAWS = 400
 
@@ -44,11 +43,11 @@ def needs_integration(spec: Spec, rows: Rows) -> bool:
     return bool(1 - min(slacks) > _HIGHEST_LEVERAGE)
 
 
-def thin(spec: Spec, draws: Draws, integrated: bool) -> Draws:
+def thin(spec: Spec, draws: Draws, integrated: bool, most_cells: float) -> Draws:
     """As many of the draws as the per-row terms can afford."""
     rows, (height, width) = spec.design.totals.n_rows, spec.design.matrix.shape
     cells = rows * spec.design.n_targets
-    most = _MOST_CELLS / cells
+    most = most_cells / cells
     if integrated and spec.prior != NORMAL:
         most = min(most, _MOST_FLOPS / max(height**2 * (rows + width), 1))
     thinned = draws.thinned(max(int(most), _FEWEST_DRAWS))

@@ -17,6 +17,7 @@ from bayesreg.numerics.posterior import Draws
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.scales import log_prior, sigma_is_free
 
+_MOST_CELLS = 8e6
 _EXTRA_DIMS = {"beta": ("feature",), "y": ("obs",)}
 
 
@@ -37,7 +38,7 @@ def build_tree(
     attrs["pointwise"] = "none: the rows are not in memory"
     if data.rows.in_memory:
         integrated = needs_integration(spec, data.rows)
-        kept = [thin(spec, one, integrated) for one in draws]
+        kept = [thin(spec, one, integrated, _MOST_CELLS) for one in draws]
         groups |= _row_groups(spec, data, kept, integrated, refit, rng)
         attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
         for name in ("log_likelihood", "posterior_predictive"):

@@ -1,24 +1,22 @@
-"""Dask arrays and DataFrames: each chunk takes the same input path as a table in memory."""
+"""Training rows in Dask: each chunk takes the same input path as a table in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import dask
-import dask.array as da
 import dask.bag as db
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.alignment import Aligner
+from bayesreg.inputs.chunking import empty, per_chunk
 from bayesreg.inputs.columns import Schema
-from bayesreg.inputs.containers import is_dask, unpack
+from bayesreg.inputs.containers import unpack
 from bayesreg.inputs.data import Data, read_rows, require_rows
 from bayesreg.inputs.dates import date_levels
 from bayesreg.inputs.timeline import Timeline
-from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import AbsentRows, Rows
 from bayesreg.numerics.summary import Summary, merge
 
@@ -78,19 +76,20 @@ class ChunkedRows(AbsentRows):
         return _stack([data.rows for data in dask.compute(*self.chunks)])
 
     def summarise(self, centred: bool) -> Summary:
-        self._tally = self._reduction(centred).compute()
+        self._tally = self._reduction(centred, fuse=True).compute()
         return _summary_of(self.tally)
 
     def summarise_each(
         self, selections: Iterable[slice | np.ndarray], centred: bool
     ) -> Iterator[Summary]:
-        reductions = [self[rows]._reduction(centred) for rows in selections]
+        # Fused apart, each selection would read the source for itself.
+        reductions = [self[rows]._reduction(centred, fuse=False) for rows in selections]
         return map(_summary_of, dask.compute(*reductions))
 
-    def _reduction(self, centred: bool) -> Any:
+    def _reduction(self, centred: bool, fuse: bool) -> Any:
         tallies = db.from_delayed([dask.delayed(_count)(chunk, centred) for chunk in self.chunks])
         # As a bag it would default to processes, and not to threads as arrays and frames do.
-        return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=False)
+        return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=fuse)
 
     def map_blocks[T](self, function: Callable[[Rows], T]) -> list[T]:
         shared = dask.delayed(function, traverse=False)
@@ -125,7 +124,7 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
             "times and groups need all the rows in memory. With a Dask collection, put the dates "
             "in the index, or pass the splits as cv."
         )
-    table = unpack(_empty(X), "X")
+    table = unpack(empty(X), "X")
     schema = Schema.of(table)
     for position, levels in schema.levels.items():
         if _UNKNOWN_CATEGORIES in levels:
@@ -133,68 +132,9 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
                 f"Column {schema.names[position]!r} is categorical, but Dask does not know its "
                 "levels. Call .categorize() on the DataFrame first."
             )
-    blank = read_rows(table, schema, _empty(y), None, None, None, owner)
-    read = dask.delayed(partial(_read_chunk, schema, owner))
-    rows = ChunkedRows([read(*chunk) for chunk in _aligned_chunks(X, y, weights)])
+    blank = read_rows(table, schema, empty(y), None, None, None, owner)
+    rows = ChunkedRows(per_chunk(partial(_read_chunk, schema, owner), X, y, weights))
     return ChunkedData(rows, schema, targets=blank.targets, y_name=blank.y_name)
-
-
-def map_chunks(function: Callable[..., Array], model: Any, X: Any, y: Any, weights: Any) -> Any:
-    """The lazy array of ``function(model, X, y, weights)`` over the chunks."""
-    blank = function(model, _empty(X), None if y is None else _empty(y), None)
-    shared, apply = dask.delayed(model, traverse=False), dask.delayed(function)
-    chunks = _aligned_chunks(X, y, weights)
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(chunks)
-    parts = [
-        da.from_delayed(apply(shared, *chunk), (size, *blank.shape[1:]), meta=blank)
-        for chunk, size in zip(chunks, sizes, strict=True)
-    ]
-    return da.concatenate(parts)
-
-
-def _empty(table: Any) -> Any:
-    """No rows, with the columns of ``table``."""
-    if isinstance(table, da.Array):
-        return np.empty((0, *table.shape[1:]), table.dtype)
-    empty = unpack(table._meta if is_dask(table) else table, "y").part(slice(0))
-    return empty._replace(rows=None)
-
-
-def _aligned_chunks(X: Any, y: Any, weights: Any) -> list[tuple[Any, ...]]:
-    sizes = X.chunks[0] if isinstance(X, da.Array) and not np.isnan(X.shape[0]) else None
-    chunks, aligner = [_chunks(X, sizes, "X")], Aligner(sum(sizes or ()), None)
-    for what, vector in {"y": y, "sample_weight": weights}.items():
-        if vector is None or np.isscalar(vector):
-            chunks.append([vector] * len(chunks[0]))
-        elif is_dask(vector):
-            chunks.append(_chunks(vector, sizes, what))
-        elif sizes is None:
-            raise ValueError(
-                f"{what} is in memory, but the sizes of X's chunks are unknown. Make {what} a "
-                "Dask collection with the same chunks, such as a column of the same DataFrame."
-            )
-        else:
-            whole, ends = aligner.align(vector, what), np.cumsum([0, *sizes])
-            parts = (whole.part(np.arange(*span)) for span in pairwise(ends))
-            chunks.append([dask.delayed(part, traverse=False) for part in parts])
-        if len(chunks[-1]) != len(chunks[0]):
-            raise ValueError(
-                f"X has {len(chunks[0])} chunks of rows, but {what} has {len(chunks[-1])}. Take "
-                "both from one DataFrame, or give them the same chunks."
-            )
-    return list(zip(*chunks, strict=True))
-
-
-def _chunks(table: Any, sizes: tuple[int, ...] | None, what: str) -> list[Any]:
-    # Left unoptimised, X and y keep the tasks that they share, so their source is read once.
-    if not isinstance(table, da.Array):
-        return table.to_delayed(optimize_graph=False)
-    layout: dict[int, Any] = dict.fromkeys(range(1, table.ndim), -1)
-    if sizes is not None and not np.isnan(table.shape[0]) and table.chunks[0] != sizes:
-        if len(table) != sum(sizes):
-            raise ValueError(f"{what} has {len(table)} rows, but X has {sum(sizes)}.")
-        layout[0] = sizes
-    return list(table.rechunk(layout).to_delayed(optimize_graph=False).ravel())
 
 
 def _read_chunk(schema: Schema, owner: str, X: Any, y: Any, weights: Any) -> Data:

@@ -27,6 +27,8 @@ _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
 _LONGEST_DRAW_SECONDS = 0.01  # thinning stops here, and leaves the verdict to the diagnostics
+_CHEAP_CYCLE_SECONDS = 0.003  # a dearer joint kernel is tried only if coordinate sweeps fail
+_NARROW_LOG_SIGMA = 0.07  # a standard deviation at which half the sigma is ten of them away
 _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
 _LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
 _STUCK_THINNING = 10  # a need for so many cycles points to modes, and repays the crossing kernel
@@ -39,22 +41,20 @@ def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) 
     The trials have their own fixed seed, so the choice depends on the arguments alone. No chain
     starts from them.
     """
-    kind = joint_kernel_for(problem)
-    is_tall = kind is BlockKernel
-    joint: Kernel = kind(problem, scales, prior, pilot)
-    if prior.log_concave:
-        budget = 1.5 * joint.seconds_per_draw  # it needs one or two cycles, so put off its trial
-    else:
+    joint: Kernel = joint_kernel_for(problem)(problem, scales, prior, pilot)
+    # Under a log-concave prior the joint kernel needs one or two cycles, and with modes three.
+    budget = (1.5 if prior.log_concave else 3.0) * joint.seconds_per_draw
+    if is_cheap := not prior.log_concave and joint.seconds_per_draw < _CHEAP_CYCLE_SECONDS:
         joint = _thinned(joint)
         budget = 0.8 * joint.seconds_per_draw
 
     coordinate = CoordinateKernel(problem, scales, prior, pilot)
     affordable = int(budget / coordinate.seconds_per_draw)
-    if affordable > 4 and (is_tall or not _may_interpolate(joint)):
+    if affordable > 4 and (type(joint) is BlockKernel or not _may_interpolate(joint)):
         thin = _thinning_needed(replace(coordinate, thin=2), affordable)
         if thin <= affordable:
             return replace(coordinate, thin=thin)
-    return _thinned(joint) if prior.log_concave else joint
+    return joint if is_cheap else _thinned(joint)
 
 
 def _thinned(kernel: Kernel) -> Kernel:
@@ -81,7 +81,10 @@ def _may_interpolate(kernel: Kernel) -> bool:
     if not (math.isnan(scales.sigma) and math.isnan(scales.log_ratio)):
         return False
     if not kernel.prior.log_concave:
-        return True  # the ridge posterior is no guide
+        # The ridge posterior is no guide, so see how far sigma ranges with theta integrated out.
+        rng = np.random.default_rng(0)
+        sigmas = kernel.advance(kernel.start(rng), rng, 2 * kernel.tune).sigma[kernel.tune // 2 :]
+        return not np.log(sigmas).std() < _NARROW_LOG_SIGMA
     log_ratio = 2.0 * math.log(pilot.sigma / pilot.scale) - math.log(kernel.prior.unit_variance)
     as_ridge = as_normal(scales, kernel.prior.unit_variance)
     # Safe if a ratio 20 times smaller is 3,000 times less probable.

@@ -114,6 +114,10 @@ class Design:
         quick = self.quick_rotation
         return quick if quick.spectrum.rounding_error(lam) < _ACCURACY else self.exact_rotation
 
+    @property
+    def is_decomposed(self) -> bool:
+        return "quick_rotation" in vars(self)
+
     @cached_property
     def quick_rotation(self) -> Rotated:
         spectrum = gram_spectrum(self._compact.root)

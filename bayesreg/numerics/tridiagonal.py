@@ -20,7 +20,8 @@ _PANEL = 32
 def solve_ridge_once(design: Design, lams: Array, target: int) -> Array:
     """As ``solve_ridge``, which serves where a decomposition can be shared or digits are short."""
     (height, width), finite = design.matrix.shape, np.isfinite(lams)
-    if not _LEAST_ROWS <= height <= width or design.n_targets > 1 or not finite.any():
+    is_shared = design.n_targets > 1 or design.is_decomposed
+    if is_shared or not _LEAST_ROWS <= height <= width or not finite.any():
         return solve_ridge(design, lams, target)
     gram = blas.dsyrk(1.0, design.matrix.T, trans=1, lower=1)
     packed, diagonal, beside, factors, _ = lapack.dsytrd(

@@ -1,5 +1,7 @@
 """The exact ridge posterior and its leave-one-out beside scikit-learn."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.linear_model import BayesianRidge, RidgeCV
 
@@ -69,7 +71,9 @@ def compare_many_targets(report: Report, shape: Shape, count: int) -> None:
         ("a loop of `BayesianRidge`", time_loop, 20),
         ("`RidgeCV(alpha_per_target=True)`", time_ridge_cv, 10),
     ]:
-        with report.row(f"`fit` of {count} targets on {shape}", peer=label) as row:
-            ours = row["bayesreg"] = timed(lambda: br.BayesianRidge().fit(X, Y))
-            peer = row["scikit-learn"] = time_peer()
-            row["speed-up"] = speedup(ours, peer, target)
+        peer = time_peer()
+        for model in br.BayesianRidge, br.Ridge:
+            labels = {"model": f"`{model.__name__}()`", "peer": label}
+            with report.row(f"`fit` of {count} targets on {shape}", **labels) as row:
+                ours = row["bayesreg"] = timed(partial(model().fit, X, Y))
+                row["scikit-learn"], row["speed-up"] = peer, speedup(ours, peer, target)
