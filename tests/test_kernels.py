@@ -10,13 +10,7 @@ from scipy import special, stats
 
 from bayesreg.kernels import choose_kernel
 from bayesreg.kernels.collapsed import collapsed_update
-from bayesreg.kernels.kernel import (
-    BlockKernel,
-    CollapsedKernel,
-    CoordinateKernel,
-    CrossingKernel,
-)
-from bayesreg.kernels.local_variances import redraw_local
+from bayesreg.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel
 from bayesreg.numerics.problem import Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import HORSESHOE, LAPLACE, NORMAL
@@ -148,17 +142,39 @@ def test_collapsed_update_is_right_without_the_sweeps_that_follow_it(case):
     assert_matches(draws, quadrature(2, LAPLACE, case))
 
 
-@pytest.mark.parametrize("prior", [LAPLACE, HORSESHOE], ids=lambda prior: prior.name)
-@pytest.mark.parametrize("case", ["nothing", "all"])
-def test_redraw_local_is_right_as_the_only_update_of_the_local_variances(prior, case):
-    rng, state, states = np.random.default_rng(7), State(np.zeros(3), np.ones(3), SIGMA, SCALE), []
-    problem = small_problem(3)._replace(matrix=np.asfortranarray(small_problem(3).matrix))
-    for _ in range(10_000):
-        state = redraw_local(problem, prior.mixing, state, rng)
-        state = collapsed_update(problem, CASES[case], state, rng)
-        states.append(state)
-    draws = as_columns(State(*map(np.array, zip(*states, strict=True))))
-    assert_matches(draws, quadrature(3, prior, case))
+def sparse_quadrature(problem, scales):
+    """The means of theta, theta**2 and log scale, from a grid over the prior sds, at sigma = 1."""
+    log_sd = np.arange(-16.0, 5.0, 0.35)
+    log_scale = np.arange(-14.0, 3.0, 0.35) if math.isnan(scales.scale) else np.log([scales.scale])
+    sds = np.exp(np.array(list(itertools.product(log_sd, repeat=3))))
+    gram, pull = problem.matrix.T @ problem.matrix, problem.response @ problem.matrix
+    whitened = np.eye(3) + sds[:, :, None] * gram * sds[:, None]
+    covariance = sds[:, :, None] * np.linalg.inv(whitened) * sds[:, None]
+    mean = covariance @ pull
+    evidence = np.exp(0.5 * (mean @ pull - np.linalg.slogdet(whitened)[1]))
+    share = special.expit(scales.even_log_ratio + 2 * log_scale)
+    hyperprior = share**scales.share_a * (1 - share) ** scales.share_b
+    local = 1 / np.cosh(log_sd - log_scale[:, None])  # the half-Cauchy, in logs
+    mass = np.einsum("s,si,sj,sk->sijk", hyperprior, local, local, local).reshape(len(local), -1)
+    mass *= evidence / np.sum(mass @ evidence)
+    squares = mean**2 + np.diagonal(covariance, axis1=1, axis2=2)
+    return np.r_[mass.sum(0) @ mean, mass.sum(0) @ squares, mass.sum(1) @ log_scale]
+
+
+@every_kernel
+@pytest.mark.parametrize("scale", [0.002, NAN])
+def test_modes_of_a_sparse_posterior_get_their_due_weight(kind, scale):
+    # A borderline effect, and another that either of two opposed columns of unlike size can carry.
+    matrix = np.array([[4.0, -3.4, 0.3], [0.0, 1.2, -0.4], [0.0, 0.0, 4.0]])
+    problem = Problem(matrix, np.array([5.5, -1.0, 3.4]), 20.0, 23)
+    scales = Scales(-2 * math.log(scale), 1.0, scale, -2 * math.log(0.002), 2.0, 3.0)
+    rng = np.random.default_rng(7)
+    draws = sample(kind(problem, scales, HORSESHOE, rough_pilot(3)), 20_000, rng)
+    theta = draws[:, :3]
+    found = np.column_stack([theta, theta**2, draws[:, -1]])
+    assert_mean(found, sparse_quadrature(problem, scales))
+    # Sweeps alone change mode about once in 300 draws.
+    assert np.count_nonzero(np.diff(np.abs(theta) > 0.1, axis=0), axis=0).min() > 2000
 
 
 @every_kernel
@@ -171,6 +187,7 @@ def test_orthogonal_design_with_known_scales(kind):
     mean, sd = np.array([2.5, -1.500007, 0.093107]), np.array([0.353553, 0.353538, 0.222287])
     assert_mean(theta, mean)
     assert_mean((theta - mean) ** 2, sd**2)
+    assert mean_and_error(theta)[1].max() < 2 * sd.max() / math.sqrt(len(theta))
 
 
 @pytest.mark.parametrize("prior", [LAPLACE, HORSESHOE], ids=lambda prior: prior.name)
@@ -192,25 +209,27 @@ def test_kernels_agree(prior, rows, size):
 
 @every_prior
 @pytest.mark.parametrize(
-    ("kind", "rows", "size", "thin"),
+    ("kind", "rows", "size", "thin", "common", "even_scale"),
     [
-        (CoordinateKernel, 20, 5, 20),
-        (BlockKernel, 20, 5, 10),
-        (CollapsedKernel, 5, 9, 4),
-        (CrossingKernel, 5, 9, 3),
+        (CoordinateKernel, 20, 5, 20, 0.0, 0.45),
+        (BlockKernel, 20, 5, 10, 0.0, 0.45),
+        (CollapsedKernel, 5, 9, 4, 0.0, 0.33),
+        (CoordinateKernel, 30, 40, 40, 1.5, 0.02),  # sparse enough for every jump
     ],
 )
-def test_true_values_rank_uniformly_among_the_draws(prior, kind, rows, size, thin):
+def test_true_values_rank_uniformly_among_the_draws(
+    prior, kind, rows, size, thin, common, even_scale
+):
     # Talts et al. 2018. The prior 1/sigma is invariant, so ranks are uniform at any true sigma.
     rng = np.random.default_rng(5)
-    scales = Scales(NAN, NAN, NAN, math.log(size), 2.0, 3.0)
+    scales = Scales(NAN, NAN, NAN, -2 * math.log(even_scale), 2.0, 3.0)
     ranks = []
     for _ in range(200):
         share = rng.beta(scales.share_a, scales.share_b)
-        scale = math.sqrt(share / (1 - share) / size)
+        scale = even_scale * math.sqrt(share / (1 - share))
         local = np.array([prior.mixing.draw(rng) for _ in range(size)])
         theta = scale * np.sqrt(local) * rng.standard_normal(size)
-        matrix = rng.standard_normal((rows, size))
+        matrix = rng.standard_normal((rows, size)) + common * rng.standard_normal((rows, 1))
         problem = Problem(matrix, matrix @ theta + rng.standard_normal(rows), 0.0, rows)
         kernel = kind(problem, scales, prior, rough_pilot(size))
         draws = sample(kernel, 9 * thin, rng)[thin - 1 :: thin]
@@ -219,13 +238,14 @@ def test_true_values_rank_uniformly_among_the_draws(prior, kind, rows, size, thi
     assert stats.chisquare(counts, axis=1).pvalue.min() > 1e-4
 
 
-def test_crossing_kernel_shares_an_effect_equally_among_copies_of_a_column():
+@every_kernel
+def test_copies_of_a_column_share_an_effect_equally(kind):
     rng = np.random.default_rng(8)
     matrix = rng.standard_normal((20, 40))
     matrix[:, 1] = matrix[:, 2] = matrix[:, 0]
     problem = Problem(matrix, 2 * matrix[:, 0] + rng.standard_normal(20), 0.0, 20)
     scales = Scales(2 * math.log(100), 1.0, 0.01, 0.0, 0.5, 0.5)
-    draws = sample(CrossingKernel(problem, scales, HORSESHOE, rough_pilot(40)), 2000, rng)
+    draws = sample(kind(problem, scales, HORSESHOE, rough_pilot(40)), 2000, rng)
     carrier = draws[:, :3].argmax(axis=1)
     assert np.count_nonzero(np.diff(carrier)) > 100
     assert_mean(1.0 * (carrier[:, None] == np.arange(3)), 1 / 3)

@@ -46,9 +46,16 @@ def test_draw_local_at_extremes_and_any_shape(prior):
 @every_mixture
 def test_log_density_integrates_the_local_variance_out(prior):
     points = [1e-9, 0.1, -1.0, 2.8, 2.9, 7.0, 40.0]
-    expected = np.log([joint_density(prior, point).sum() for point in points])
+    expected = np.log([np.trapezoid(joint_density(prior, point), LOG_LOCAL) for point in points])
     found = [prior.mixing.log_density(point) for point in points]
-    np.testing.assert_allclose(np.diff(found), np.diff(expected), atol=1e-9)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@every_prior
+def test_density_has_unit_mass(prior):
+    size = np.exp(np.linspace(-40.0, 40.0, 801))
+    density = np.exp([prior.mixing.log_density(value) for value in size])
+    assert 2 * np.trapezoid(density * size, np.log(size)) == pytest.approx(1.0)
 
 
 @pytest.mark.parametrize(

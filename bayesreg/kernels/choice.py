@@ -8,9 +8,7 @@ import numpy as np
 from bayesreg.kernels.collapsed import log_posterior_drop
 from bayesreg.kernels.kernel import (
     BlockKernel,
-    CollapsedKernel,
     CoordinateKernel,
-    CrossingKernel,
     Kernel,
     joint_kernel_for,
 )
@@ -31,8 +29,6 @@ _CHEAP_CYCLE_SECONDS = 0.003  # a dearer joint kernel is tried only if coordinat
 _NARROW_LOG_SIGMA = 0.07  # a standard deviation at which half the sigma is ten of them away
 _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
 _LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
-_STUCK_THINNING = 10  # a need for so many cycles points to modes, and repays the crossing kernel
-_MOST_CROSSING_ROWS = 128  # it makes two passes over a rows x rows matrix for each column
 
 
 def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) -> Kernel:
@@ -61,15 +57,7 @@ def _thinned(kernel: Kernel) -> Kernel:
     if kernel.seconds_per_draw > _LONGEST_TRIED_CYCLE_SECONDS:
         return kernel
     affordable = max(_ALWAYS_AFFORDABLE, int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw))
-    needed = _thinning_needed(kernel, affordable)
-    if needed >= _STUCK_THINNING and _may_cross_modes(kernel):
-        return _thinned(CrossingKernel(kernel.problem, kernel.scales, kernel.prior, kernel.pilot))
-    return replace(kernel, thin=min(needed, affordable))
-
-
-def _may_cross_modes(kernel: Kernel) -> bool:
-    is_small = min(kernel.problem.matrix.shape) <= _MOST_CROSSING_ROWS
-    return type(kernel) is CollapsedKernel and is_small and not kernel.prior.log_concave
+    return replace(kernel, thin=min(_thinning_needed(kernel, affordable), affordable))
 
 
 def _may_interpolate(kernel: Kernel) -> bool:
@@ -83,7 +71,7 @@ def _may_interpolate(kernel: Kernel) -> bool:
     if not kernel.prior.log_concave:
         # The ridge posterior is no guide, so see how far sigma ranges with theta integrated out.
         rng = np.random.default_rng(0)
-        sigmas = kernel.advance(kernel.start(rng), rng, 2 * kernel.tune).sigma[kernel.tune // 2 :]
+        sigmas = kernel.advance(kernel.start(rng), rng, kernel.tune).sigma[kernel.tune // 4 :]
         return not np.log(sigmas).std() < _NARROW_LOG_SIGMA
     log_ratio = 2.0 * math.log(pilot.sigma / pilot.scale) - math.log(kernel.prior.unit_variance)
     as_ridge = as_normal(scales, kernel.prior.unit_variance)

@@ -9,15 +9,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+import numpy as np
 from numpy.random import Generator
 
 from bayesreg.kernels.collapsed import collapsed_likelihood
 from bayesreg.kernels.interweaving import (
     log_coefficient_prior,
     log_likelihood,
+    new_scratch,
     residual_sums,
+    split,
 )
 from bayesreg.kernels.slicing import slice_step
+from bayesreg.kernels.vectors import Columns
 from bayesreg.numerics.compilation import jit
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.priors import Prior
@@ -25,6 +29,7 @@ from bayesreg.priors import Prior
 _SLICE_WIDTH = 3.0  # the values are usually logarithms
 _COLLAPSED_PASSES = 3  # they are cheap beside the decomposition, and the two scales correlate
 
+_split = jit(split)
 _residual_sums = jit(residual_sums)
 _log_coefficient_prior = jit(log_coefficient_prior)
 
@@ -43,25 +48,50 @@ class Hyperparameters:
         return self._move(indices, collapsed_likelihood(problem, state), state, rng)
 
     def interweave(
-        self, indices: Sequence[int], problem: Problem, prior: Prior, state: State, rng: Generator
+        self,
+        indices: Sequence[int],
+        firmnesses: Sequence[float],
+        problem: Problem,
+        prior: Prior,
+        state: State,
+        rng: Generator,
     ) -> State:
-        """Move these with theta held, then with ``theta / scale`` held."""
+        """Move these once for each firmness. The coefficients that it does not hold follow."""
         if not indices:
             return state
-        residual = problem.response - problem.matrix @ state.theta
-        sums = _residual_sums(problem.response, residual, problem.outside)
-        log_prior = lru_cache(1)(partial(_log_coefficient_prior, prior.mixing, state.theta))
+        values = np.ascontiguousarray(problem.matrix.T)
+        size, rows = values.shape
+        columns = Columns(values, np.full(size, rows), np.vecdot(values, values))
+        for firmness in firmnesses:
+            moved = [i for i in indices if firmness > 0 or i in self.in_scale]
+            state = self._move_split(moved, firmness, columns, problem, prior, state, rng)
+        return state._replace(local=prior.draw_local(state.theta / state.scale, rng))
 
-        def theta_held(sigma: float, scale: float) -> float:
-            return log_likelihood(sums, problem.dof, sigma, 0.0) + log_prior(scale)
+    def _move_split(
+        self,
+        indices: Sequence[int],
+        firmness: float,
+        columns: Columns,
+        problem: Problem,
+        prior: Prior,
+        state: State,
+        rng: Generator,
+    ) -> State:
+        theta, response = np.array(state.theta), problem.response
+        residual = response - theta @ columns.values
+        is_held, _, target = scratch = new_scratch(theta.size, response.size)
+        held, grip = _split(columns, response, residual, theta, state.sigma, firmness, scratch, rng)
+        sums = _residual_sums(target, residual, problem.outside)
+        log_prior = lru_cache(1)(partial(_log_coefficient_prior, prior.mixing, held))
 
-        def ratio_held(sigma: float, scale: float) -> float:
-            return log_likelihood(sums, problem.dof, sigma, scale / before.scale - 1.0)
+        def log_density(sigma: float, scale: float) -> float:
+            factor = scale / state.scale
+            total = log_likelihood(sums, problem.dof, sigma, factor - 1.0)
+            return total + log_prior(scale) - grip * factor * factor
 
-        before = self._move(indices, theta_held, state, rng)
-        after = self._move([i for i in indices if i in self.in_scale], ratio_held, before, rng)
-        theta = state.theta * (after.scale / before.scale)
-        return after._replace(theta=theta, local=prior.draw_local(theta / after.scale, rng))
+        after = self._move(indices, log_density, state, rng)
+        theta[~is_held] *= after.scale / state.scale
+        return after._replace(theta=theta)
 
     def _move(
         self,

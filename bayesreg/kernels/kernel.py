@@ -1,7 +1,7 @@
 """The kernels. They differ in what is integrated out of which update.
 
 A recorded draw is ``thin`` cycles. A cycle is one round (see ``rounds``), except in the collapsed
-kernels. A round holds one or more sweeps over the coefficients.
+kernel.
 """
 
 import math
@@ -14,8 +14,10 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesreg.kernels.collapsed import collapsed_update
-from bayesreg.kernels.local_variances import redraw_local
+from bayesreg.kernels.interweaving import ALL_THEN_NONE, firmnesses_for
+from bayesreg.kernels.jumps import NO_PAIRS, Pairs, correlated_pairs
 from bayesreg.kernels.rounds import run_rounds
+from bayesreg.kernels.vectors import Columns
 from bayesreg.numerics.problem import Array, Problem, State
 from bayesreg.numerics.scales import Scales
 from bayesreg.priors import Prior
@@ -57,7 +59,7 @@ class Kernel(ABC):
                 if tied
                 else self.pilot.scale * scale_factor
             )
-        spread = 3.0 / np.sqrt(self._squared_norms / sigma**2 + 1.0 / scale**2)
+        spread = 3.0 / np.sqrt(self._columns.squared_norms / sigma**2 + 1.0 / scale**2)
         theta = self.pilot.theta + spread * rng.standard_normal(spread.size)
         return State(theta, np.ones(theta.size), float(sigma), float(scale))
 
@@ -97,22 +99,32 @@ class Kernel(ABC):
         return np.minimum(padded, min(rows, size + dense))
 
     @cached_property
-    def _squared_norms(self) -> Array:
-        return np.vecdot(self._sampled.matrix.T, self._sampled.matrix.T)
+    def _columns(self) -> Columns:
+        values = self._sampled.matrix.T
+        return Columns(values, self._heights, np.vecdot(values, values))
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        # A caller that prepares the matrix makes one draw, which would not repay the search.
+        if self.prior.log_concave or self.dense_rows is not None:
+            return NO_PAIRS
+        return correlated_pairs(self._columns.values)
+
+    @cached_property
+    def _firmnesses(self) -> Array:
+        """Of each move of the global scale in a round."""
+        if not math.isnan(self.scales.scale):
+            return np.empty(0)
+        is_tied = not math.isnan(self.scales.log_ratio)
+        return np.array(ALL_THEN_NONE if is_tied else firmnesses_for(self.prior))
 
     @cached_property
     def _float_scales(self) -> Scales:
         return Scales(*map(float, self.scales))
 
-    @property
-    def _sweeps(self) -> int:
-        """Sweeps to a round. Between modes, the coefficients are slower than the scales."""
-        return 1 if self.prior.log_concave else 4
-
     def _seconds_per_round(self) -> float:
-        per_column = 5e-8 if self.prior.log_concave else 1e-7
-        per_sweep = per_column * self._heights.size + 1.4e-10 * float(self._heights.sum())
-        return 1e-6 + self._sweeps * per_sweep
+        fixed, per_column = (1e-6, 5e-8) if self.prior.log_concave else (4e-6, 1.6e-7)
+        return fixed + per_column * self._heights.size + 1.4e-10 * float(self._heights.sum())
 
     def _run_rounds(
         self, state: State, rng: Generator, record: Array, rounds: int, jointly: bool = False
@@ -120,17 +132,16 @@ class Kernel(ABC):
         problem = self._sampled
         run_rounds(
             self.prior.mixing,
-            problem.matrix.T,
-            self._heights,
-            self._squared_norms,
+            self._columns,
+            self._pairs,
             problem.response,
             problem.outside,
             float(problem.dof),
             self._float_scales,
             jointly,
             rounds,
-            self._sweeps,
             self.relaxation,
+            self._firmnesses,
             np.array(state.theta, dtype=np.float64),
             np.array(state.local, dtype=np.float64),
             float(state.sigma),
@@ -178,16 +189,13 @@ class CollapsedKernel(Kernel):
     def _record(self, state: State, rng: Generator, record: Array) -> None:
         for row in range(len(record)):
             for _ in range(self.thin):
-                state = self._collapse(state, rng)
+                state = collapsed_update(self._sampled, self._float_scales, state, rng)
                 self._run_rounds(state, rng, record[row : row + 1], self._rounds)
                 state = _unpack(record[row])
 
-    def _collapse(self, state: State, rng: Generator) -> State:
-        return collapsed_update(self._sampled, self._float_scales, state, rng)
-
     @cached_property
     def _rounds(self) -> int:
-        seconds = (0.3 if self.prior.log_concave else 1.5) * self._seconds_to_collapse()
+        seconds = (0.3 if self.prior.log_concave else 1.0) * self._seconds_to_collapse()
         return max(1, min(20, round(seconds / self._seconds_per_round())))
 
     def _seconds_to_collapse(self) -> float:
@@ -196,22 +204,6 @@ class CollapsedKernel(Kernel):
 
     def _seconds_per_cycle(self) -> float:
         return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
-
-
-class CrossingKernel(CollapsedKernel):
-    """The local variances move with theta integrated out too: for posteriors with many modes.
-
-    In those, one of several correlated columns carries an effect.
-    """
-
-    name = "crossing"
-
-    def _collapse(self, state: State, rng: Generator) -> State:
-        return super()._collapse(redraw_local(self._sampled, self.prior.mixing, state, rng), rng)
-
-    def _seconds_per_cycle(self) -> float:
-        rows, size = self.problem.matrix.shape
-        return super()._seconds_per_cycle() + 5e-5 + size * (5e-7 + 2.2e-10 * rows**2)
 
 
 def joint_kernel_for(problem: Problem) -> type[Kernel]:

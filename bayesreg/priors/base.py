@@ -26,7 +26,7 @@ class Mixing(Protocol):
         """An exact draw of the local variance, given the coefficient."""
 
     def log_density(self, standardised: float) -> float:
-        """Log density of the coefficient with ``local`` integrated out, up to a constant."""
+        """Log density of the coefficient with ``local`` integrated out, constant included."""
 
 
 @dataclass(frozen=True)

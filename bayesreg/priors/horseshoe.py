@@ -12,6 +12,8 @@ from bayesreg.priors.base import Prior
 
 # The density has a pole at 0, where the local variance has no proper conditional law.
 _SMALLEST_RATE = 1e-200
+_SERIES = np.array([-((-1) ** k) / (k * math.factorial(k)) for k in range(1, 32)])
+_LOG_NORMALISER = 0.5 * math.log(2.0 * math.pi**3)
 
 
 class HalfCauchyMixing(NamedTuple):
@@ -41,16 +43,20 @@ class HalfCauchyMixing(NamedTuple):
         # exp(rate) E1(rate), by series or continued fraction (Abramowitz and Stegun 5.1.11, 5.1.22)
         rate = max(0.5 * standardised * standardised, _SMALLEST_RATE)
         if rate < 4.0:
-            integral, term, order = -np.euler_gamma - math.log(rate), -1.0, 0.0
-            while abs(term) > 1e-13:
-                order += 1.0
-                term *= -rate / order
-                integral += term / order
-            return rate + math.log(integral)
-        fraction = 0.0
-        for depth in range(4 + int(64.0 / rate), 0, -1):
-            fraction = depth * depth / (rate + 2.0 * depth + 1.0 - fraction)
-        return -math.log(rate + 1.0 - fraction)
+            integral, power = -np.euler_gamma - math.log(rate), 1.0
+            for order in range(_SERIES.size):
+                power *= rate
+                term = _SERIES[order] * power
+                integral += term
+                if abs(term) < 1e-13:
+                    break
+            return rate + math.log(integral) - _LOG_NORMALISER
+        # The fraction's two sides are kept apart, since a chain of divisions is slow.
+        inverse, above, below = 1.0 / rate, 0.0, 1.0
+        for depth in range(4 + int(64.0 * inverse), 0, -1):
+            lower = (1.0 + (2.0 * depth + 1.0) * inverse) * below - above
+            above, below = (depth * inverse) ** 2 * below, lower
+        return -math.log(rate * (1.0 + inverse - above / below)) - _LOG_NORMALISER
 
 
 class Horseshoe(Prior):

@@ -24,7 +24,7 @@ class ExponentialMixing(NamedTuple):
         return root if rng.random() * (root + size) <= root else size * (size / root)
 
     def log_density(self, standardised: float) -> float:
-        return -abs(standardised)
+        return -abs(standardised) - math.log(2.0)
 
 
 class Laplace(Prior):

@@ -1,5 +1,6 @@
 """The normal prior, of ridge regression."""
 
+import math
 from typing import Any, NamedTuple
 
 from numpy.random import Generator
@@ -17,7 +18,7 @@ class UnitMixing(NamedTuple):
         return 1.0
 
     def log_density(self, standardised: float) -> float:
-        return -0.5 * standardised * standardised
+        return -0.5 * (standardised * standardised + math.log(2.0 * math.pi))
 
 
 class Normal(Prior):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from bayesreg.kernels.interweaving import ALL_THEN_NONE, firmnesses_for
 from bayesreg.kernels.kernel import (
     CollapsedKernel,
     CoordinateKernel,
@@ -25,7 +26,7 @@ from bayesreg.steps.structure import Roles, Structure, free_variables
 
 _MOST_UNLISTED_EFFECTS = 200  # their columns are dense, and cost the cube of their number
 _AUDIT_EVERY = 100  # draws
-_SCALE_MOVES = 6  # to a draw, while the effects are integrated out
+_SCALE_MOVES = 2  # to a draw, while the effects are integrated out
 
 
 class ShrinkageStep(KernelStep):
@@ -127,9 +128,9 @@ class ShrinkageStep(KernelStep):
 
         integrated = IntegratedEffects(whole, parts.effect_mean, parts.effect_sd, state.sigma)
         state = self._advance(joint, integrated, state)
+        indices, firmnesses = regression.in_scale_alone, firmnesses_for(prior)
         for _ in range(_SCALE_MOVES):
-            indices = regression.in_scale_alone
-            state = scalars.interweave(indices, integrated.problem, prior, state, rng)
+            state = scalars.interweave(indices, firmnesses, integrated.problem, prior, state, rng)
             state = self._advance(CoordinateKernel, integrated, state)
         effects = integrated.draw(state.theta, rng)
         point |= regression.write(regression.effect_names, effects)
@@ -137,7 +138,9 @@ class ShrinkageStep(KernelStep):
 
         scalars = regression.hyperparameters(point)  # their prior may involve the new effects
         held = given_effects(whole, effects)
-        state = scalars.interweave(range(scalars.values.size), held, prior, state, rng)
+        state = scalars.interweave(
+            range(scalars.values.size), ALL_THEN_NONE, held, prior, state, rng
+        )
         point |= regression.write(regression.scalar_names, scalars.values)
         point |= regression.write([regression.beta_name], state.theta * relative_scale)
         if regression.local_name is not None:

@@ -1,0 +1,128 @@
+"""Compiled jumps between the modes that a sparse prior makes.
+
+A coefficient has a mode in the prior's spike and another near its least-squares value, and an
+effect has a mode for each of several correlated columns that could carry it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from bayesreg.kernels.vectors import Columns, dot, subtract
+from bayesreg.numerics.compilation import compiled
+from bayesreg.numerics.memory import blocks
+from bayesreg.numerics.problem import Array
+from bayesreg.priors.base import Mixing
+from bayesreg.priors.compiled import draw, log_density
+
+_NEIGHBOURS = 4
+_LEAST_CORRELATION = 0.5
+_LEAST_EFFECT = 20.0  # in global scales; sweeps move smaller coefficients well enough
+_SKIPPED = 0.25  # copies of a column always swap, and would otherwise repeat one permutation
+# Squared z-scores. Outside this range, one of a coefficient's two modes has next to no mass.
+_WEAKEST, _STRONGEST = 6.0, 60.0
+
+
+class Pairs(NamedTuple):
+    """Correlated columns, and the squared length of ``first - sign * second``."""
+
+    first: NDArray[np.intp]
+    second: NDArray[np.intp]
+    sign: Array
+    distance: Array
+
+
+NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0), np.empty(0))
+
+
+def correlated_pairs(columns: Array) -> Pairs:
+    """Pair each of ``columns``, which are rows, with the few that are most like it."""
+    size = len(columns)
+    norms = np.sqrt(np.vecdot(columns, columns))
+    units = columns / np.where(norms > 0, norms, 1.0)[:, None]
+    linked = [np.empty((0, 2), np.intp)]
+    for part in blocks(size, size, least=64):
+        likeness, own = np.abs(units[part] @ units.T), np.arange(size)[part]
+        places = np.arange(len(own))
+        likeness[places, own] = 0.0
+        for _ in range(_NEIGHBOURS):
+            nearest = likeness.argmax(axis=1)
+            is_close = likeness[places, nearest] > _LEAST_CORRELATION
+            linked.append(np.column_stack([own, nearest])[is_close])
+            likeness[places, nearest] = 0.0
+    first, second = np.unique(np.sort(np.concatenate(linked)), axis=0).T.copy()
+    sign, distance = np.empty((2, len(first)))
+    for part in blocks(len(first), columns.shape[1]):
+        left, right = columns[first[part]], columns[second[part]]
+        sign[part] = np.sign(np.vecdot(left, right))
+        gap = left - sign[part, None] * right
+        distance[part] = np.vecdot(gap, gap)
+    return Pairs(first, second, sign, distance)
+
+
+@compiled
+def swap_effects(
+    pairs: Pairs,
+    columns: Columns,
+    residual: Array,
+    theta: Array,
+    local: Array,
+    sigma: float,
+    scale: float,
+    rng: Generator,
+) -> None:
+    """Offer each pair to exchange coefficients and local variances, which the prior cannot tell."""
+    values, heights, _ = columns
+    for pair in range(pairs.first.size):
+        j, k = pairs.first[pair], pairs.second[pair]
+        if max(abs(theta[j]), abs(theta[k])) < _LEAST_EFFECT * scale or rng.random() < _SKIPPED:
+            continue
+        sign = pairs.sign[pair]
+        moved = theta[j] - sign * theta[k]
+        overlap = dot(values[j], residual, heights[j])
+        overlap -= sign * dot(values[k], residual, heights[k])
+        loss = moved * (overlap + 0.5 * moved * pairs.distance[pair]) / sigma / sigma
+        if loss < rng.standard_exponential():
+            subtract(residual, -moved, values[j], heights[j])
+            subtract(residual, sign * moved, values[k], heights[k])
+            theta[j], theta[k] = sign * theta[k], sign * theta[j]
+            local[j], local[k] = local[k], local[j]
+
+
+@compiled
+def has_two_modes(pull: float, information: float, scale: float) -> bool:
+    """Whether a likelihood is borderline, and far wider than the spike.
+
+    This does not read the coefficient, so it may decide whether the coefficient gets a jump.
+    """
+    is_borderline = _WEAKEST * information < pull * pull < _STRONGEST * information
+    return is_borderline and 4.0 * scale * scale * information < 1.0
+
+
+@compiled
+def enter_or_leave(
+    mixing: Mixing, standardised: float, estimate: float, error: float, rng: Generator
+) -> float:
+    """A Metropolis step whose proposal is from the prior or from the likelihood, with even odds.
+
+    The coefficient, its least-squares estimate and that one's standard error are in units of the
+    global scale. The local variance is integrated out, so the caller must draw it afresh.
+    """
+    if rng.random() < 0.5:
+        proposal = math.sqrt(draw(mixing, rng)) * rng.standard_normal()
+    else:
+        proposal = estimate + error * rng.standard_normal()
+    gain = _log_weight(mixing, proposal, estimate, error)
+    gain -= _log_weight(mixing, standardised, estimate, error)
+    return proposal if gain > -rng.standard_exponential() else standardised
+
+
+@compiled
+def _log_weight(mixing: Mixing, value: float, estimate: float, error: float) -> float:
+    """The target over the proposal: the product of the two densities over their sum."""
+    score = (value - estimate) / error
+    log_likelihood = -0.5 * score * score - math.log(error * math.sqrt(2.0 * math.pi))
+    return -np.logaddexp(-log_likelihood, -log_density(mixing, value))
