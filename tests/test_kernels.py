@@ -173,7 +173,7 @@ def test_modes_of_a_sparse_posterior_get_their_due_weight(kind, scale):
     theta = draws[:, :3]
     found = np.column_stack([theta, theta**2, draws[:, -1]])
     assert_mean(found, sparse_quadrature(problem, scales))
-    # Sweeps alone change mode about once in 300 draws.
+    # The check above has power only if the chain changes mode often.
     assert np.count_nonzero(np.diff(np.abs(theta) > 0.1, axis=0), axis=0).min() > 2000
 
 

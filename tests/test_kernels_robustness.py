@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from bayesreg.kernels import choose_kernel
+from bayesreg.kernels.jumps import correlated_pairs
 from bayesreg.kernels.kernel import BlockKernel, CollapsedKernel, CoordinateKernel
 from bayesreg.numerics.problem import Problem, State
 from bayesreg.numerics.scales import Scales
@@ -117,6 +118,15 @@ def test_smallest_problems(prior, rows, size):
     assert all(np.isfinite(field).all() for field in draws)
     assert draws.theta.shape == draws.local.shape == (200, size)
     assert draws.sigma.shape == draws.scale.shape == (200,)
+
+
+def test_copies_are_paired_anywhere_in_a_very_wide_matrix():
+    columns = np.random.default_rng(4).standard_normal((6000, 160))
+    columns[5990], columns[7], columns[8] = -2 * columns[5500], columns[3], 0.0
+    pairs = correlated_pairs(columns)
+    assert (pairs.first.tolist(), pairs.second.tolist()) == ([3, 5500], [7, 5990])
+    assert pairs.sign.tolist() == [1, -1]
+    np.testing.assert_allclose(pairs.distance, [0, columns[5500] @ columns[5500]])
 
 
 @every_kernel

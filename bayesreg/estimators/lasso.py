@@ -16,7 +16,7 @@ from bayesreg.numerics.tuning import log_grid
 if TYPE_CHECKING:
     import xarray as xr
 
-_LAZY_WIDTH = 200
+_LAZY_WIDTH, _CELLS_IN_CACHE = 200, 100_000
 
 
 class Lasso(PointModel):
@@ -78,10 +78,11 @@ class Lasso(PointModel):
 
     def _summarise(self, data: Data, options: Options, lams: Array | None) -> Summary:
         rows, is_plain = data.rows, options.penalty_factor is None or options.penalty_factor.all()
-        if lams is None or not is_plain or type(rows) is not Rows or rows.X.shape[1] < _LAZY_WIDTH:
-            return super()._summarise(data, options, lams)
-        # One sparse fit needs few columns of X'X, so the solver gets the rows themselves.
-        return summarise(rows.X, rows.y, rows.weights, options.fit_intercept, compress=False)
+        is_one_fit = lams is not None and is_plain and type(rows) is Rows
+        if is_one_fit and (rows.X.shape[1] >= _LAZY_WIDTH or rows.X.size <= _CELLS_IN_CACHE):
+            # One fit needs no factor of X'X, and few of its columns, so the solver gets the rows.
+            return summarise(rows.X, rows.y, rows.weights, options.fit_intercept, compress=False)
+        return super()._summarise(data, options, lams)
 
     @staticmethod
     def _grid(design: Design) -> Array:

@@ -20,6 +20,7 @@ from bayesreg.priors.compiled import draw, log_density
 
 _NEIGHBOURS = 4
 _LEAST_CORRELATION = 0.5
+_REACH = 5000  # in columns, which keeps the search linear in their number
 _LEAST_EFFECT = 20.0  # in global scales; sweeps move smaller coefficients well enough
 _SKIPPED = 0.25  # copies of a column always swap, and would otherwise repeat one permutation
 # Squared z-scores. Outside this range, one of a coefficient's two modes has next to no mass.
@@ -45,13 +46,14 @@ def correlated_pairs(columns: Array) -> Pairs:
     units = columns / np.where(norms > 0, norms, 1.0)[:, None]
     linked = [np.empty((0, 2), np.intp)]
     for part in blocks(size, size, least=64):
-        likeness, own = np.abs(units[part] @ units.T), np.arange(size)[part]
-        places = np.arange(len(own))
-        likeness[places, own] = 0.0
+        own, first_seen = np.arange(part.start, part.stop), max(part.start - _REACH, 0)
+        likeness = np.abs(units[part] @ units[first_seen : part.stop + _REACH].T)
+        places = own - part.start
+        likeness[places, own - first_seen] = 0.0
         for _ in range(_NEIGHBOURS):
             nearest = likeness.argmax(axis=1)
             is_close = likeness[places, nearest] > _LEAST_CORRELATION
-            linked.append(np.column_stack([own, nearest])[is_close])
+            linked.append(np.column_stack([own, first_seen + nearest])[is_close])
             likeness[places, nearest] = 0.0
     first, second = np.unique(np.sort(np.concatenate(linked)), axis=0).T.copy()
     sign, distance = np.empty((2, len(first)))

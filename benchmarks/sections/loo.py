@@ -12,7 +12,7 @@ from benchmarks.sections import Settings
 
 REFIT_DRAWS = 500
 METHOD = f"""
-A default `BayesianLasso` on one simulated set. The reference refits it without each row in turn,
+A default `BayesianLasso` on two simulated sets. The reference refits it without each row in turn,
 with 2 x {REFIT_DRAWS} draws, and scores that row by `log_predictive_density`. These refits also
 rescale the columns, which `loo()` does not. Ordinary PSIS is `az.loo` on the normal likelihood of
 the same fit's draws, with nothing integrated out.
@@ -20,9 +20,14 @@ the same fit's draws, with nothing integrated out.
 
 
 def run(report: Report, settings: Settings) -> None:
-    problem = simulate(settings.pick(Shape(50, 200), Shape(12, 3)))
-    title, model = f"elpd on {problem.name}", bayesian("lasso").fit(problem.X, problem.y)
-    reference = refit_elpd(problem, settings.pick(REFIT_DRAWS, 100))
+    for shape in settings.pick([Shape(50, 200), Shape(50, 200, r2=0.9)], [Shape(12, 3)]):
+        title = f"elpd on {shape}, with a true R² of {shape.r2}"
+        compare(report, title, simulate(shape), settings.pick(REFIT_DRAWS, 100))
+
+
+def compare(report: Report, title: str, problem: Problem, refit_draws: int) -> None:
+    model = bayesian("lasso").fit(problem.X, problem.y)
+    reference = refit_elpd(problem, refit_draws)
     report.add(title, {"method": f"{len(problem.y)} refits", "elpd": f"{reference:.1f}"})
     tree = model.sample()
     for label, estimate, has_target in [

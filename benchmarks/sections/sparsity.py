@@ -13,7 +13,7 @@ from benchmarks.sections import Settings
 
 SPARSE = Shape(60, 120, rho=0.5, signals=5, r2=0.8)
 DENSE = SPARSE._replace(signals=SPARSE.p)
-SPARSE_SETS, DENSE_SETS, FRESH_ROWS, DRAWS = 20, 6, 2000, 500
+SPARSE_SETS, DENSE_SETS, FRESH_ROWS, DRAWS = 20, 20, 2000, 500
 METHOD = f"""
 Simulated sets of {SPARSE}, with a true R² of {SPARSE.r2}. A sparse set has {SPARSE.signals} normal
 coefficients, and a dense one has {DENSE.signals}. Test error is the mean squared error on
