@@ -178,6 +178,16 @@ def test_modes_of_a_sparse_posterior_get_their_due_weight(kind, scale):
 
 
 @every_kernel
+def test_a_clear_effect_leaves_a_very_narrow_spike(kind):
+    problem = Problem(np.eye(2), np.array([12.0, 0.5]), 20.0, 22)
+    scales = Scales(2 * math.log(1e9), 1.0, 1e-9, 0.0, 0.5, 0.5)
+    theta = sample(kind(problem, scales, HORSESHOE, rough_pilot(2)), 2000, np.random.default_rng(9))
+    grid = np.linspace(4, 20, 400)  # out here the prior falls as 1 / theta**2
+    density = stats.norm.pdf(grid, 12) / grid**2
+    assert_mean(theta[:, 0], density @ grid / density.sum())
+
+
+@every_kernel
 def test_orthogonal_design_with_known_scales(kind):
     matrix = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
     response = matrix @ [3, -2, 0.25] + 0.5 * matrix.prod(axis=1)

@@ -23,8 +23,7 @@ _LEAST_CORRELATION = 0.5
 _REACH = 5000  # in columns, which keeps the search linear in their number
 _LEAST_EFFECT = 20.0  # in global scales; sweeps move smaller coefficients well enough
 _SKIPPED = 0.25  # copies of a column always swap, and would otherwise repeat one permutation
-# Squared z-scores. Outside this range, one of a coefficient's two modes has next to no mass.
-_WEAKEST, _STRONGEST = 6.0, 60.0
+_LEAST_SQUARED_SCORE = 6.0  # below this, the mode outside the spike has next to no mass
 
 
 class Pairs(NamedTuple):
@@ -96,12 +95,12 @@ def swap_effects(
 
 @compiled
 def has_two_modes(pull: float, information: float, scale: float) -> bool:
-    """Whether a likelihood is borderline, and far wider than the spike.
+    """Whether a likelihood stands clear of zero, and is wider than the spike.
 
     This does not read the coefficient, so it may decide whether the coefficient gets a jump.
     """
-    is_borderline = _WEAKEST * information < pull * pull < _STRONGEST * information
-    return is_borderline and 4.0 * scale * scale * information < 1.0
+    stands_clear = pull * pull > _LEAST_SQUARED_SCORE * information
+    return stands_clear and 4.0 * scale * scale * information < 1.0
 
 
 @compiled
