@@ -169,8 +169,24 @@ def test_files_that_changed_since_the_fit_are_noticed(tmp_path):
     lazy = dd.read_csv(tmp_path / "rows.csv")
     model = br.BayesianRidge().fit(lazy[["a"]], lazy["y"])
     frame.assign(y=-frame["y"]).to_csv(tmp_path / "rows.csv", float_format="%+.3e")
-    with pytest.raises(ValueError, match="changed since the fit"):
+    with pytest.raises(ValueError, match="changed between two passes"):
         model.loo()
+
+
+def test_a_shuffled_frame():
+    X, y = simulate(90, 3)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, key=np.arange(90) % 7)
+    lazy = dd.from_pandas(frame, npartitions=3).set_index("key")
+    model = br.Ridge(1).fit(lazy[list("abc")], lazy["y"])
+    assert_allclose(model.coef_, br.Ridge(1).fit(X, y).coef_, **CLOSE)
+
+
+def test_codes_for_missing_values_are_counted_over_the_chunks():
+    frame = pd.DataFrame(simulate(60, 2)[0], columns=["a", "y"])
+    frame.loc[::20, "y"] = -99.99
+    lazy = dd.from_pandas(frame, npartitions=3)
+    with pytest.warns(UserWarning, match="'y' of y holds -99.99 in 3 rows"):
+        br.Ridge(1).fit(lazy[["a"]], lazy["y"])
 
 
 def test_many_targets_and_chunks_of_unknown_size():

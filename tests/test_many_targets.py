@@ -28,6 +28,17 @@ def test_ridge_equals_separate_fits(problem, cv):
     assert br.ridge_path(X, Y, [1, 2])["coef"].dims == ("lam", "target", "feature")
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_one_standard_error_rule_where_only_some_grids_are_extended(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((100, 3))
+    Y = np.column_stack([X[:, 0], np.zeros(100)]) + rng.normal(0, [1e-3, 1], (100, 2))
+    model = br.Ridge(rule="1se", cv=5)
+    separate = [model.fit(X, y).lam_ for y in Y.T]
+    assert_allclose(model.fit(X, Y).lam_, separate)
+    assert model.cv_curve_["mse"].isnull().any()
+
+
 def test_bayesian_ridge_equals_separate_fits(problem):
     X, Y, weights = problem
     joint = br.BayesianRidge().fit(X, Y, weights)

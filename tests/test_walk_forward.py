@@ -179,6 +179,38 @@ def test_many_targets_and_zero_weights(model):
         assert_allclose(together.summary().loc[name], alone.summary().loc[name], atol=1e-12)
 
 
+@pytest.mark.parametrize("times", [202401 + np.arange(12), 20240101 + np.arange(12)])
+def test_a_short_panel_of_integer_dates_goes_by_date(times):
+    X, y = simulate(60, 2)
+    X = pd.DataFrame(X, pd.MultiIndex.from_product([range(5), times]))
+    assert br.walk_forward(br.Ridge(1), X, y, min_train=8).lams.size == 4
+
+
+@pytest.mark.parametrize(
+    "index", [pd.MultiIndex.from_product([range(5), range(12)]), np.tile(np.arange(12), 5)]
+)
+def test_row_order_is_not_taken_for_time_in_a_panel(index):
+    X, y = simulate(60, 2)
+    X, splitter = pd.DataFrame(X, index), br.WalkForward(8)
+    for call in (
+        lambda: br.walk_forward(br.Ridge(1), X, y, min_train=8),
+        lambda: br.nested_cv(br.Ridge(1), X, y, outer=splitter),
+        lambda: br.Ridge(cv=splitter).fit(X, y),
+        lambda: splitter.split(X),
+    ):
+        with pytest.raises(ValueError, match="Pass times"):
+            call()
+
+
+def test_dates_are_found_in_y_and_in_the_estimators_splitter():
+    X, y, ranks = panel()
+    for train, test in br.WalkForward(10).split(X.to_numpy(), y):
+        assert ranks[train].max() < ranks[test].min()
+    model = br.Ridge(cv=br.WalkForward(10, times=ranks))
+    result = br.walk_forward(model, X.to_numpy(), y.to_numpy(), min_train=20)
+    assert_array_equal(result.predictions.notna(), ranks >= 20)
+
+
 def test_a_short_window_tunes_on_fewer_folds():
     X, y = simulate(12, 20)
     assert br.walk_forward(br.Lasso(), X, y, min_train=3).predictions.count() == 9

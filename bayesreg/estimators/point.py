@@ -98,7 +98,7 @@ class PointModel(LinearModel):
             else:
                 evaluate = self._fold_validator(data, options, folds)
             curve = self._widened(evaluate, evaluate(self._candidates(lambda: design)))
-            if rule == "1se" and np.isnan(curve.se).any():
+            if rule == "1se" and np.isnan(curve.se[0]).any():
                 raise ValueError(
                     "rule='1se' needs a standard error, so cv needs at least 2 splits."
                 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import batched, chain
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,8 @@ def run(learner: Learner, folds: list[Fold], n_jobs: int | None, title: str) -> 
         f"Keeping the coefficients of {len(folds):,} fits",
         "Use fewer folds, or a larger step.",
     )
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
+        raise ValueError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
     workers = effective_n_jobs(n_jobs)
     outcomes: Iterator[Outcome]
     if workers == 1:

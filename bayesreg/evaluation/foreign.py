@@ -124,7 +124,7 @@ def _end_of_pipeline(estimator: Any) -> tuple[str, Any]:
 
 def _weight_keyword(estimator: Any) -> str:
     prefix, last = _end_of_pipeline(estimator)
-    if has_fit_parameter(last, "sample_weight"):
+    if has_fit_parameter(last, "sample_weight") or hasattr(last, "estimators"):  # voters pass it on
         return f"{prefix}sample_weight"
     wrapped = getattr(last, "estimator", getattr(last, "regressor", None))
     if wrapped is not None:

@@ -15,7 +15,14 @@ from bayesreg.evaluation.result import Evaluation
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs.containers import is_dask
 from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import Fold, WalkForward, is_forward, make_folds, shares_groups
+from bayesreg.inputs.folds import (
+    Fold,
+    WalkForward,
+    is_forward,
+    make_folds,
+    require_order_in_time,
+    shares_groups,
+)
 from bayesreg.inputs.settings import probability, whole
 
 
@@ -64,15 +71,15 @@ def nested_cv(
     Evaluation
     """
     gap, forward = whole("gap", gap, 0), isinstance(outer, WalkForward | TimeSeriesSplit)
-    for cv in (outer, inner, getattr(estimator, "cv", None)):
-        if times is None and isinstance(cv, WalkForward):
-            times = cv.times
+    times = _given_times(times, outer, inner, getattr(estimator, "cv", None))
     X, data = _read(estimator, X, y, sample_weight, times=times, groups=groups)
     if gap and not (data.is_dated or forward):
         raise ValueError(
             f"gap={gap} counts times, but the rows are not dated. Pass times, which may be "
             "np.arange(len(X)) for rows in time order, or put dates in the index."
         )
+    if isinstance(outer, WalkForward):
+        require_order_in_time(data)
     sample = Sample.of(data, order_is_time=forward)
     if isinstance(outer, WalkForward) and outer.times is times:
         outer = outer.without_times(gap)
@@ -118,7 +125,7 @@ def walk_forward(
     estimator, X, y, sample_weight, prob, n_jobs
         As for `nested_cv`.
     min_train : int
-        The size of the first training window.
+        The times before the first fit. A shorter ``window`` trains on the last of them.
     times : vector, optional
         Dates or numbers. By default the dates in the index, or else the order of the rows.
     window : int, optional
@@ -133,11 +140,14 @@ def walk_forward(
     Evaluation
         ``lams`` and ``coefs`` are labelled by each fit's first test time.
     """
+    times = _given_times(times, getattr(estimator, "cv", None))
     X, data = _read(estimator, X, y, sample_weight, times=times)
+    require_order_in_time(data)
     sample = Sample.of(data, order_is_time=True).in_time_order()
     folds = make_folds(WalkForward(min_train, window=window, gap=gap, step=step), sample.data)
     learner = _learner(estimator, X, sample, InnerLoop(None, gap), prob)
     starts = [test.start for _, test in folds if isinstance(test, slice)]
+    order = "" if data.is_dated else ", in the order of the rows"
     labels = sample.data.index if sample.times is None else sample.times
     return pool(
         learner,
@@ -146,8 +156,14 @@ def walk_forward(
         fold_labels=labels[starts].to_flat_index().rename("time"),
         gap=gap,
         prob=prob,
-        method=f"Walk-forward of {type(estimator).__name__} in {len(folds):,} steps",
+        method=f"Walk-forward of {type(estimator).__name__} in {len(folds):,} steps{order}",
     )
+
+
+def _given_times(times: Any, *splitters: Any) -> Any:
+    """``times``, or else those that a splitter holds."""
+    held = (cv.times for cv in splitters if isinstance(cv, WalkForward))
+    return next((given for given in (times, *held) if given is not None), None)
 
 
 def _cautions(folds: list[Fold], data: Data) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Training rows in Dask: each chunk takes the same input path as a table in memory."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,8 +15,9 @@ import pandas as pd
 from bayesreg.inputs.chunking import empty, per_chunk
 from bayesreg.inputs.columns import Schema
 from bayesreg.inputs.containers import unpack
-from bayesreg.inputs.data import Data, read_rows, require_rows
+from bayesreg.inputs.data import Data, missing_codes, read_rows, require_rows
 from bayesreg.inputs.dates import date_levels
+from bayesreg.inputs.missing_codes import CodeCounts, warn_of_codes
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.numerics.rows import AbsentRows, Rows
 from bayesreg.numerics.summary import Summary, merge
@@ -32,6 +34,7 @@ class _Tally(NamedTuple):
     fingerprints: list[list[float]]
     given: int
     labels: pd.Index | None  # enough of them to tell dates from row numbers
+    codes: CodeCounts
 
 
 class ChunkedRows(AbsentRows):
@@ -76,27 +79,32 @@ class ChunkedRows(AbsentRows):
         return _stack([data.rows for data in dask.compute(*self.chunks)])
 
     def summarise(self, centred: bool) -> Summary:
-        self._tally = self._reduction(centred, fuse=True).compute()
+        self._tally = self._reduction(centred).compute()
+        warn_of_codes(self._tally.codes)
         return _summary_of(self.tally)
 
     def summarise_each(
         self, selections: Iterable[slice | np.ndarray], centred: bool
     ) -> Iterator[Summary]:
-        # Fused apart, each selection would read the source for itself.
-        reductions = [self[rows]._reduction(centred, fuse=False) for rows in selections]
+        reductions = [self[rows]._reduction(centred) for rows in selections]
         return map(_summary_of, dask.compute(*reductions))
 
-    def _reduction(self, centred: bool, fuse: bool) -> Any:
+    def _reduction(self, centred: bool) -> Any:
         tallies = db.from_delayed([dask.delayed(_count)(chunk, centred) for chunk in self.chunks])
         # As a bag it would default to processes, and not to threads as arrays and frames do.
-        return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=fuse)
+        # A bag's optimiser breaks shuffles, and would have each selection read the source anew.
+        return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=False)
 
     def map_blocks[T](self, function: Callable[[Rows], T]) -> list[T]:
         shared = dask.delayed(function, traverse=False)
         visits = dask.compute(*(dask.delayed(_visit)(shared, chunk) for chunk in self.chunks))
         results, outlines, fingerprints = zip(*visits, strict=True)
         if not np.allclose(fingerprints, self.tally.fingerprints, rtol=1e-9, atol=0):
-            raise ValueError("The Dask collection has changed since the fit. Fit the model again.")
+            raise ValueError(
+                "The Dask collection's rows changed between two passes. If its files changed, fit "
+                "again. A shuffle (set_index, merge) orders the rows anew in each pass: call "
+                ".persist() on it first, or write it to Parquet."
+            )
         self._outline = _join(list(outlines))
         return list(chain(*results))
 
@@ -149,7 +157,11 @@ def _select(data: Data, packed: np.ndarray) -> Data:
 def _count(data: Data, centred: bool) -> list[_Tally]:
     summary = data.rows.summarise(centred) if len(data) else None
     labels = None if data.labels is None else data.labels[: 100 * _LABELS_SAMPLED]
-    return [_Tally(summary, [len(data)], [_fingerprint(data.rows)], data.given, labels)]
+    return [
+        _Tally(
+            summary, [len(data)], [_fingerprint(data.rows)], data.given, labels, missing_codes(data)
+        )
+    ]
 
 
 def _fingerprint(rows: Rows) -> list[float]:
@@ -157,7 +169,7 @@ def _fingerprint(rows: Rows) -> list[float]:
 
 
 def _combine(tallies: Iterable[_Tally]) -> _Tally:
-    summaries, counts, prints, given, labels = zip(*tallies, strict=True)
+    summaries, counts, prints, given, labels, codes = zip(*tallies, strict=True)
     parts = [summary for summary in summaries if summary is not None]
     labelled = [index for index in labels if index is not None]
     return _Tally(
@@ -166,6 +178,7 @@ def _combine(tallies: Iterable[_Tally]) -> _Tally:
         list(chain(*prints)),
         sum(given),
         labelled[0].append(labelled[1:]).unique()[:_LABELS_SAMPLED] if labelled else None,
+        sum(codes, Counter()),
     )
 
 

@@ -1,6 +1,5 @@
 """From a table's columns to a matrix of floats, the same way in fitting and predicting."""
 
-import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -9,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.containers import PACKAGE, Unpacked, listed
+from bayesreg.inputs.containers import Unpacked, listed
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.problem import Array
 
 _LARGEST = 1e75  # fourth powers of the data must stay finite
-_MISSING_CODES = (-99.99, -999.0, -9999.0)
 _TEMPORAL_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 
 
@@ -138,21 +136,6 @@ class Schema:
                 where = ", ".join(f"{listed(names[[at]])} ({counts[at]})" for at in columns[:20])
                 more = f" and {len(columns) - 20} more" if len(columns) > 20 else ""
                 raise ValueError(f"{what} has {fault}, by column: {where}{more}. {remedy}")
-
-    def warn_of_missing_codes(self, matrix: Array, what: str) -> None:
-        """Data vendors write these for a missing value, and CSV readers take them as numbers."""
-        if matrix.min(initial=0) > max(_MISSING_CODES):
-            return
-        lowest = matrix.min(axis=0)
-        for column in np.flatnonzero(np.isin(lowest, _MISSING_CODES)):
-            if (count := np.sum(matrix[:, column] == lowest[column])) > 1:
-                name, code = listed(self.names.repeat(self.spans)[[column]]), lowest[column]
-                warnings.warn(
-                    f"Column {name} of {what} holds {code:g} in {count} rows, which often stands "
-                    f"for a missing value. If so, use .replace({code:g}, np.nan).dropna() first.",
-                    skip_file_prefixes=PACKAGE,
-                )
-                return
 
 
 @lru_cache(maxsize=4)

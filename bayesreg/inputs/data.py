@@ -1,5 +1,6 @@
 """The one path from the user's X, y, weights, times and groups to aligned, validated rows."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.columns import Schema, to_floats
 from bayesreg.inputs.containers import Unpacked, is_dask, listed, rows_first, unpack
 from bayesreg.inputs.dates import date_levels, index_times, require_no_stray_rows
+from bayesreg.inputs.missing_codes import CodeCounts, count_codes, may_hold_codes, warn_of_codes
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
@@ -104,11 +106,18 @@ def read_data(
     table = unpack(rows_first(X, y), "X")
     data = read_rows(table, Schema.of(table), y, sample_weight, times, groups, owner)
     require_rows(len(data), data.given)
-    if table.columns is not None:
-        data.schema.warn_of_missing_codes(data.rows.X, "X")
-    if data.rows.y.min() < -99:
-        _target_schema(data.targets, data.y_name).warn_of_missing_codes(data.rows.y, "y")
+    warn_of_codes(missing_codes(data))
     return data
+
+
+def missing_codes(data: Data) -> CodeCounts:
+    """In y, and in an X that has labelled columns, as one from a file does."""
+    counts: CodeCounts = Counter()
+    if data.schema.columns is not None and may_hold_codes(data.rows.X):
+        counts += count_codes(data.rows.X, data.schema, "X")
+    if may_hold_codes(data.rows.y):
+        counts += count_codes(data.rows.y, _target_schema(data.targets, data.y_name), "y")
+    return counts
 
 
 def require_rows(kept: int, given: int) -> None:

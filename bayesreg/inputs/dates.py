@@ -97,12 +97,12 @@ def _is_digits(label: object) -> bool:
 
 
 def _number_format(level: pd.Index) -> str | None:
-    """Numbers are dates if all look like them, over more values than row numbers could fake."""
+    """Numbers are dates if there are several and all look like them, as row numbers do not."""
     if not len(level) or level.hasnans or not 1500_00 < level[0] < 2300_00_00:
         return None
     numbers = level.unique().to_numpy(dtype=float)
     has_days = numbers[0] >= 1500_00_00
-    if len(numbers) <= (31 if has_days else 12) or not np.isfinite(numbers).all():
+    if len(numbers) < 3 or not np.isfinite(numbers).all():
         return None
     months, days = np.divmod(numbers, 100) if has_days else (numbers, np.ones(1))
     are_dates = np.isin(months % 100, range(1, 13)) & np.isin(days, range(1, 32))

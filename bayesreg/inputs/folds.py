@@ -36,9 +36,10 @@ class WalkForward(BaseCrossValidator):
     Parameters
     ----------
     min_train : int
-        The size of the first training window.
+        The times before the first fit. A shorter ``window`` trains on the last of them.
     times : array-like, optional
-        A date or number for each row. By default, the dates in the index of X, else row order.
+        A date or number for each row. By default, the dates in the index of X or y, else row
+        order. Pass them wherever X and y reach the splitter as arrays, as in ``LassoCV``.
     window : int, optional
         The size of a rolling window. By default the window expands.
     gap : int, default 0
@@ -61,7 +62,7 @@ class WalkForward(BaseCrossValidator):
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """Yield the positions of the training and test rows of each step."""
-        timeline = self._timeline(X)
+        timeline = self._timeline(X, y)
         positions = np.arange(len(timeline.ranks))
         return ((positions[train], positions[test]) for train, test in self.folds(timeline))
 
@@ -69,7 +70,7 @@ class WalkForward(BaseCrossValidator):
         """The number of steps."""
         if X is None and self.times is None:
             raise ValueError("The number of splits depends on the rows. Pass X.")
-        return len(self._test_starts(len(self._timeline(self.times if X is None else X))))
+        return len(self._test_starts(len(self._timeline(self.times if X is None else X, y))))
 
     def without_times(self, gap: int = 0) -> "WalkForward":
         """The same splitter for rows that carry their own times, with a gap of at least ``gap``."""
@@ -94,8 +95,12 @@ class WalkForward(BaseCrossValidator):
             )
         return range(first, count, whole("step", self.step, 1))
 
-    def _timeline(self, X: Any) -> Timeline:
-        return timeline_or_order(read_labels(X, times=self.times))
+    def _timeline(self, X: Any, y: Any) -> Timeline:
+        data = read_labels(X, times=self.times)
+        if not data.is_dated and y is not None and (of_y := read_labels(y)).is_dated:
+            data = of_y
+        require_order_in_time(data)
+        return timeline_or_order(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +137,19 @@ def read_labels(X: Any, y: Any = None, weights: Any = None, **vectors: Any) -> D
     )
     X = blank if labels is None else pd.DataFrame(blank, labels)
     return read_data(X, blank if y is None else y, weights, **vectors)
+
+
+def require_order_in_time(data: Data) -> None:
+    """Row order can stand for time, but not in a panel or in tables that were stacked."""
+    labels = data.labels
+    if data.is_dated or labels is None:
+        return
+    if labels.nlevels > 1 or not labels.is_unique:
+        raise ValueError(
+            "The index has several levels or repeats its labels, but holds no dates, so the order "
+            "of the rows may not be time. Pass times: a date or number for each row, or "
+            "np.arange(len(X)) if the rows are in time order."
+        )
 
 
 def timeline_or_order(data: Data) -> Timeline:
@@ -225,6 +243,7 @@ def _given_rows(data: Data) -> Any:
 
 def _timeline_for(cv: WalkForward, data: Data, name: str) -> Timeline:
     if cv.times is None:
+        require_order_in_time(data)
         return timeline_or_order(data)
     if len(cv.times) == data.given:
         times = read_labels(_given_rows(data), times=cv.times).times
