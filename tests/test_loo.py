@@ -3,9 +3,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 
 import bayesreg as br
-from tests.cases import K_X, K_Y, SAMPLED, simulate
+from bayesreg.numerics.rows import Rows
+from tests.cases import BAYESIAN, K_X, K_Y, SAMPLED, simulate
 from tests.oracles import DenseRidge, prior_of
 
 
@@ -126,6 +128,62 @@ def test_lasso_rows_with_a_high_pareto_k_are_refitted():
     assert 5 in result.refitted
     refit = br.BayesianLasso(random_state=1).fit(np.delete(X, 5, 0), np.delete(y, 5))
     assert result.predictions[5] == pytest.approx(refit.predict(X[[5]])[0], abs=0.03)
+
+
+def log_density_of_first_row(X, y, model):
+    """Given the other rows. The scales are drawn from the prior, and all else is integrated out."""
+    rng, (n, p), count = np.random.default_rng(0), X.shape, 200_000
+    Z = (X - X[1:].mean(axis=0)) / X.std(axis=0)
+    y = y - y[1:].mean()
+    signal = rng.standard_cauchy((count, 1)) ** 2
+    if model is br.BayesianLasso:
+        variances = signal * rng.exponential(size=(count, p)) / p
+    else:
+        variances = signal * rng.standard_cauchy((count, p)) ** 2 / n
+    covariance = np.linalg.inv(Z[1:].T @ Z[1:] + np.eye(p) / variances[:, None])
+    mean = covariance @ (y[1:] @ Z[1:])
+    misfit = y[1:] @ y[1:] - mean @ (y[1:] @ Z[1:])
+    log_det = np.log(variances).sum(axis=1) - np.linalg.slogdet(covariance)[1]
+    log_weights = special.log_softmax(-(log_det + (n - 2) * np.log(misfit)) / 2)
+    spread = misfit / (n - 2) * (1 + 1 / (n - 1) + covariance @ Z[0] @ Z[0])
+    densities = stats.t.logpdf(y[0], n - 2, mean @ Z[0], np.sqrt(spread))
+    return special.logsumexp(log_weights + densities)
+
+
+@pytest.mark.parametrize("model", SAMPLED)
+@pytest.mark.parametrize("size", [5, 20, 1000])
+def test_an_outlier_has_the_tail_of_the_whole_posterior(model, size):
+    X, y = simulate(50, 2)
+    y[0] += size
+    expected = log_density_of_first_row(X, y, model)
+    assert model(random_state=0).fit(X, y).loo().elpd_i[0] == pytest.approx(expected, abs=0.5)
+    without = model(random_state=0).fit(X[1:], y[1:])
+    assert without.log_predictive_density(X, y)[0] == pytest.approx(expected, abs=0.5)
+    assert without.log_predictive_density(X[:1], y[:1])[0] == pytest.approx(expected, abs=0.5)
+
+
+@pytest.mark.parametrize("model", SAMPLED)
+def test_both_routes_to_a_density_agree_on_ordinary_rows(model):
+    X, y = simulate(30, 40)
+    weights, factor = np.linspace(0.5, 2, 30), np.r_[0, 3, np.ones(38)]
+    fitted = model(penalty_factor=factor, random_state=0).fit(X[5:], y[5:], weights[5:])
+    posterior, rows = fitted._posteriors[0], Rows(X[:5], y[:5, None], weights[:5])
+    integrated = posterior._log_predictive_of_outliers(rows)
+    assert_allclose(integrated, posterior.log_predictive(rows), atol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize("model", BAYESIAN)
+def test_a_row_that_masks_an_effect_is_refitted(model):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 3))
+    y = 2 * X[:, 0] + rng.standard_normal(60)
+    X[0, 0] = 1000
+    fitted = model(random_state=0).fit(X, y)
+    result, refit = fitted.loo(), model(random_state=1).fit(X[1:], y[1:])
+    assert result.predictions[0] == pytest.approx(refit.predict(X[:1])[0], rel=0.05)
+    by_arviz = az.loo(fitted.sample(), pointwise=True).elpd_i
+    assert float(by_arviz[0]) == pytest.approx(float(result.elpd_i[0]))
 
 
 # Nearly equal weights can have a high Pareto k, though their mean is precise.

@@ -13,9 +13,9 @@ from bayesreg.estimators.report import bound_labels
 from bayesreg.estimators.ridge import Ridge
 from bayesreg.inputs.settings import probability
 from bayesreg.numerics.design import columns_note
-from bayesreg.numerics.posterior import SampledPosterior
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge_posterior import RidgePosterior
+from bayesreg.numerics.sampled_posterior import SampledPosterior
 
 if TYPE_CHECKING:
     import xarray as xr

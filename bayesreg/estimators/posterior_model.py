@@ -267,15 +267,21 @@ class PosteriorModel(LinearModel):
 
     def _log_densities(self, rows: Rows) -> Array:
         """Rows x targets."""
-        return self._over_rows(rows, lambda one, new: one.log_predictive(new))
+        rows = self._weighted(rows)
+        return np.column_stack([one.log_predictive(rows) for one in self._posteriors])
+
+    def _weighted(self, rows: Rows) -> Rows:
+        """New rows have the mean training weight, unless they bring their own."""
+        totals = self._design.totals
+        if rows.weights is None:
+            return Rows(rows.X, rows.y, np.full(len(rows), totals.weight / totals.n_rows))
+        if not rows.weights.all():
+            raise ValueError("A new row of zero sample_weight has no predictive distribution.")
+        return rows
 
     def _over_rows(self, rows: Rows, describe: Callable[[Posterior, Rows], Array]) -> Array:
         """``describe`` each target's posterior on blocks of new rows, with targets on axis 1."""
-        posteriors, totals = self._posteriors, self._design.totals
-        if rows.weights is None:
-            rows = Rows(rows.X, rows.y, np.full(len(rows), totals.weight / totals.n_rows))
-        elif not rows.weights.all():
-            raise ValueError("A new row of zero sample_weight has no predictive distribution.")
+        posteriors, rows = self._posteriors, self._weighted(rows)
         parts = [
             np.stack([describe(one, rows[piece]) for one in posteriors], axis=1)
             for piece in blocks(len(rows), posteriors[0].components, least=64)

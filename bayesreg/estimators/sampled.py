@@ -11,9 +11,10 @@ from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.inference.convergence import Run, diagnostics, warn_if_unconverged
 from bayesreg.inference.spec import Spec
 from bayesreg.numerics.design import Design
-from bayesreg.numerics.posterior import Posterior, SampledPosterior
+from bayesreg.numerics.posterior import Posterior
 from bayesreg.numerics.problem import Array, State
 from bayesreg.numerics.ridge_posterior import RidgePosterior
+from bayesreg.numerics.sampled_posterior import SampledPosterior
 from bayesreg.numerics.scales import as_normal
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class SampledModel(BayesianModel):
     def _infer(self, spec: Spec, seed: int, run: Run | None) -> tuple[list[Posterior], Run | None]:
         if run is None:
             run = self._checked_run(spec, self.draws, self.chains, seed)
-        return [SampledPosterior(spec.design, spec.scales, 0, run.draws[0])], run
+        return [_posterior(spec, run)], run
 
     def _checked_run(self, spec: Spec, draws: int, chains: int, seed: Any) -> Run:
         run = self._draw(spec, draws, chains, seed)
@@ -59,16 +60,18 @@ class SampledModel(BayesianModel):
 
     def _refit(self, design: Design, target: int, row: int) -> Posterior:
         draws, chains = (self._fitted_params[name] for name in ("draws", "chains"))
-        run = self._checked_run(
-            replace(self._spec, design=design), draws, chains, [self._seed, 3, row]
-        )
-        return SampledPosterior(design, self._spec.scales, target, run.draws[0])
+        spec = replace(self._spec, design=design)
+        return _posterior(spec, self._checked_run(spec, draws, chains, [self._seed, 3, row]))
 
     def _leave_one_out(self, refit: "Refit") -> "LooResult":
         from bayesreg.inference.loo import psis_loo
 
         assert self._run is not None
         return psis_loo(self._spec, self._run.draws[0], self._data, refit, [self._seed, 2])
+
+
+def _posterior(spec: Spec, run: Run) -> SampledPosterior:
+    return SampledPosterior(spec.design, spec.scales, 0, run.draws[0], spec.prior.draw_local)
 
 
 def _pilot(spec: Spec) -> State:

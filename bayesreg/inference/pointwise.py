@@ -10,14 +10,16 @@ from bayesreg.numerics.leave_one_out import (
     conditionals,
     geometry,
     map_geometry,
+    masks_an_effect,
     mixed_terms,
     ridge_terms,
 )
 from bayesreg.numerics.memory import require_memory
 from bayesreg.numerics.mixture import Mixture
-from bayesreg.numerics.posterior import Draws, Posterior, given_draws
+from bayesreg.numerics.posterior import Draws, Posterior
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
+from bayesreg.numerics.sampled_posterior import given_draws
 from bayesreg.priors import NORMAL
 
 # A row's importance weights have a Pareto tail index near its leverage.
@@ -80,7 +82,8 @@ def pointwise(
     held_out, in_sample, unsafe = conditionals(
         whitened, terms, spec.scales, log_ratio, weights, design.dof
     )
-    return Pointwise(held_out, in_sample, unsafe.mean(axis=1) > 0.01)
+    masking = masks_an_effect(design, rows, held_out.mean())
+    return Pointwise(held_out, in_sample, (unsafe.mean(axis=1) > 0.01) | masking)
 
 
 def untied(values: Array) -> Array:

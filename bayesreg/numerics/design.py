@@ -4,6 +4,7 @@ The intercept and the unpenalised columns have flat priors. They are projected o
 into coordinates in which ``flat | theta ~ Normal(flat_fit - coupling @ theta, sigma^2 I)``.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -104,6 +105,16 @@ class Design:
         self.flat_fit = np.vstack([self.flat_fit, flat.left.T @ self.response])
         self.matrix, self.response = flat.null.T @ self.matrix, flat.null.T @ self.response
         self.matrix[:, column_squares(self.matrix) < (1e-13 * self.norms) ** 2] = 0
+
+    def rescaled(self, factors: Array) -> "Design":
+        """The design whose prior on each penalised coefficient is wider by its factor."""
+        design = copy(self)
+        for cached in ("quick_rotation", "exact_rotation", "_compact"):
+            vars(design).pop(cached, None)
+        design.scaling = self.scaling._replace(divisor=self.scaling.divisor / factors)
+        design.matrix, design.norms = self.matrix * factors, self.norms * factors
+        design.coupling = self.coupling * factors
+        return design
 
     def problem(self, target: int = 0) -> Problem:
         outside = float(self.outside[target])

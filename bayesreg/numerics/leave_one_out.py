@@ -20,6 +20,9 @@ from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.scales import Scales, sigma_is_free, tied_variance
 from bayesreg.numerics.summary import column_squares, row_squares
 
+_DOMINANT = 0.75  # one row's share of a column's sum of squares
+_CLEAR_SCORE = 3.0
+
 
 class Geometry(NamedTuple):
     """Whitened training rows in the singular basis, and what least squares leaves of them.
@@ -167,6 +170,23 @@ def exact_scores(posterior: RidgePosterior, rows: Geometry) -> Array:
     refit |= np.vecdot(weights, unsafe) > 1e-4
     scores = reweighted_scores(held_out, -log_inverse, weights)
     return np.column_stack([scores, in_sample.logpdf(at_y), refit])
+
+
+def masks_an_effect(design: Design, rows: Rows, errors: Array) -> np.ndarray:
+    """The rows that dominate a column which, in the other rows, explains the held-out ``errors``.
+
+    Such a row holds the column's slope and prior scale near 0. The posterior without it lies where
+    no draw goes, so the importance weights look well behaved.
+    """
+    weights, totals = rows.precisions, design.totals
+    masking, penalised = np.zeros(len(rows), dtype=bool), design.scaling.penalised
+    squares = np.square(totals.x_centre.deviations(rows.X)) * weights[:, None]
+    for column in penalised[(squares.max(axis=0) > _DOMINANT * totals.x_squares)[penalised]]:
+        others = np.arange(len(rows)) != (row := squares[:, column].argmax())
+        rest = Rows(rows.X[others, column, None], errors[others, None], weights[others])
+        _, _, explained, unexplained = rest.summarise(totals.centred)
+        masking[row] |= len(rest) * np.sum(explained**2) > _CLEAR_SCORE**2 * unexplained[0] > 0
+    return masking
 
 
 def design_without(design: Design, rows: Rows, row: int) -> Design:

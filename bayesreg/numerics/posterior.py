@@ -1,7 +1,6 @@
-"""What the estimators ask of a posterior, and the posterior that draws describe."""
+"""What the estimators ask of a posterior."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from bayesreg.numerics.mixture import Mixture
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.rows import Rows
 from bayesreg.numerics.scales import Scales
-from bayesreg.numerics.summary import column_squares, row_squares
 
 
 class Draws(NamedTuple):
@@ -74,8 +72,24 @@ class Posterior(ABC):
     @abstractmethod
     def predictive_sd(self, X: Array, weights: Array) -> Array: ...
 
+    @abstractmethod
+    def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
+        """Each row's log density under the mixture, and whether the components fail to reach it."""
+
+    @abstractmethod
+    def _log_predictive_of_outliers(self, rows: Rows) -> Array:
+        """An outlier's density comes from parameters that the posterior all but rules out."""
+
     def log_predictive(self, rows: Rows) -> Array:
-        return self.predictive(rows.X, rows.precisions).logpdf(self.observed(rows))
+        def average(new: Rows) -> tuple[Array, np.ndarray]:
+            mixture = self.predictive(new.X, new.precisions)
+            return self._average(mixture.log_components(self.observed(new)))
+
+        parts = (average(rows[piece]) for piece in blocks(len(rows), self.components, least=64))
+        densities, missed = map(np.concatenate, zip(*parts, strict=True))
+        if missed.any():
+            densities[missed] = self._log_predictive_of_outliers(rows[missed])
+        return densities
 
     def observed(self, rows: Rows) -> Array:
         """This target's y, less its centre."""
@@ -88,67 +102,3 @@ class Posterior(ABC):
         return np.column_stack(
             [self.log_predictive(rows), y - predictive.mean(), predictive.cdf(y)]
         )
-
-
-class SampledPosterior(Posterior):
-    """Summaries and predictions from chains of draws."""
-
-    def __init__(self, design: Design, scales: Scales, target: int, draws: Draws) -> None:
-        super().__init__(design, scales, target)
-        self.draws, self.components = draws, draws.sigma.size
-        # A constant column keeps its prior, whose mean is known without Monte Carlo error.
-        self.coef = np.where(design.totals.x_squares > 0, draws.beta.mean(axis=(0, 1)), 0.0)
-        self.level, self.sigma = float(draws.level.mean()), float(draws.sigma.mean())
-
-    @cached_property
-    def coef_sd(self) -> Array:
-        beta = self.draws.pooled().beta
-        pieces = blocks(beta.shape[1], len(beta), least=64)
-        squares = [column_squares(beta[:, piece] - self.coef[piece]) for piece in pieces]
-        return np.sqrt(np.concatenate(squares) / len(beta))
-
-    def coef_bounds(self, prob: float) -> Array:
-        beta = self.draws.pooled().beta
-        bounds = np.empty((beta.shape[1], 3))
-        for piece in blocks(beta.shape[1], len(beta), least=64):
-            ordered = np.ascontiguousarray(beta[:, piece].T)
-            ordered.sort(axis=1)
-            for column, tail in enumerate([(1 - prob) / 2, (1 + prob) / 2]):
-                below, share = divmod(tail * (len(beta) - 1), 1)
-                pair = ordered[:, [int(below), min(int(below) + 1, len(beta) - 1)]]
-                bounds[piece, column] = pair @ [1 - share, share]
-            bounds[piece, 2] = np.mean(ordered > 0, axis=1)
-        return bounds
-
-    def predictive(self, X: Array, weights: Array) -> Mixture:
-        return given_draws(self.design, self.draws.pooled(), X, weights)
-
-    def predictive_sd(self, X: Array, weights: Array) -> Array:
-        deviations = self.design.totals.x_centre.deviations(X)
-        slopes, level = self._covariance_root
-        noise = np.mean(self.draws.sigma**2) / weights
-        return np.sqrt(row_squares(deviations @ slopes.T + level) + noise)
-
-    @cached_property
-    def _covariance_root(self) -> tuple[Array, Array]:
-        draws = self.draws.pooled()
-        root = np.column_stack([draws.beta - self.coef, draws.level - self.level])
-        root /= np.sqrt(len(root))
-        if len(root) > 4 * root.shape[1]:
-            root = np.linalg.qr(root, mode="r")
-        return root[:, :-1], root[:, -1]
-
-    def log_ratio_quantile(self, probabilities: Array) -> Array:
-        return np.quantile(self.draws.log_ratio, probabilities)
-
-    def sigma_quantile(self, probabilities: Array) -> Array:
-        return np.quantile(self.draws.sigma, probabilities)
-
-
-def given_draws(design: Design, draws: Draws, X: Array, weights: Array) -> Mixture:
-    """The rows' normal densities under each of the pooled draws."""
-    loc = design.totals.x_centre.deviations(X) @ draws.beta.T
-    loc += draws.level
-    alike = len(weights) and np.all(weights == weights[0])
-    scale = draws.sigma / np.sqrt(weights[: 1 if alike else None, None])
-    return Mixture(loc, scale, np.full(len(draws.sigma), 1 / len(draws.sigma)), np.inf)

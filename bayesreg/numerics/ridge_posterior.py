@@ -63,7 +63,8 @@ class RidgePosterior(Posterior):
 
     def log_density(self, log_ratio: Array) -> Array:
         """The log posterior of ``log(lam)``, up to a constant."""
-        growth = np.exp(-log_ratio)[:, None] * self.spectrum.squares
+        with np.errstate(over="ignore"):
+            growth = np.exp(-log_ratio)[:, None] * self.spectrum.squares
         growth += 1
         misfit = (1 / growth) @ self._energy
         if math.isnan(self.scales.sigma):  # otherwise a constant, which would only cost digits
@@ -110,15 +111,15 @@ class RidgePosterior(Posterior):
     def predictive(self, X: Array, weights: Array) -> Mixture:
         return self._located(self.design.locate(X), 1 / weights)
 
-    def log_predictive(self, rows: Rows) -> Array:
-        predictive, y = self.predictive(rows.X, rows.precisions), self.observed(rows)
-        densities, _, missed = self.rule.reweigh(predictive.log_components(y))
-        for row in np.flatnonzero(missed):
-            densities[row] = self._log_predictive_of_outlier(rows[row : row + 1])
-        return densities
+    def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
+        densities, _, missed = self.rule.reweigh(log_components)
+        return densities, missed
 
-    def _log_predictive_of_outlier(self, row: Rows) -> float:
-        """An outlier's density comes from values of lam that the posterior's nodes pass over."""
+    def _log_predictive_of_outliers(self, rows: Rows) -> Array:
+        return np.array([self._integrate_with(rows[at : at + 1]) for at in range(len(rows))])
+
+    def _integrate_with(self, row: Rows) -> float:
+        """The row's log density, from new nodes that cover the posterior given it too."""
         located, y = self.design.locate(row.X), self.observed(row)
 
         def joint(nodes: Array) -> Array:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from bayesreg.analysis.checks import require_model
 from bayesreg.estimators.bayesian_model import BayesianModel
 from bayesreg.estimators.point import PointModel
-from bayesreg.numerics.posterior import SampledPosterior
 from bayesreg.numerics.problem import Array
+from bayesreg.numerics.sampled_posterior import SampledPosterior
 from bayesreg.plots.canvas import (
     GUIDE,
     axes_or_new,

@@ -1,0 +1,106 @@
+"""The posterior that draws describe."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.numerics.design import Design
+from bayesreg.numerics.memory import blocks
+from bayesreg.numerics.mixture import Mixture
+from bayesreg.numerics.posterior import Draws, Posterior
+from bayesreg.numerics.problem import Array
+from bayesreg.numerics.ridge_posterior import RidgePosterior
+from bayesreg.numerics.rows import Rows
+from bayesreg.numerics.scales import Scales
+from bayesreg.numerics.summary import column_squares, row_squares
+
+# A density that rests on fewer draws than this, and on under a tenth of them, is an outlier's.
+_FEWEST_EFFECTIVE_DRAWS = 50
+_DRAWS_FOR_OUTLIERS = 100
+
+type DrawLocal = Callable[[Array, np.random.Generator], Array]  # as ``Prior.draw_local``
+
+
+class SampledPosterior(Posterior):
+    """Summaries and predictions from chains of draws."""
+
+    def __init__(
+        self, design: Design, scales: Scales, target: int, draws: Draws, draw_local: DrawLocal
+    ) -> None:
+        super().__init__(design, scales, target)
+        self.draws, self.components, self._draw_local = draws, draws.sigma.size, draw_local
+        # A constant column keeps its prior, whose mean is known without Monte Carlo error.
+        self.coef = np.where(design.totals.x_squares > 0, draws.beta.mean(axis=(0, 1)), 0.0)
+        self.level, self.sigma = float(draws.level.mean()), float(draws.sigma.mean())
+
+    @cached_property
+    def coef_sd(self) -> Array:
+        beta = self.draws.pooled().beta
+        pieces = blocks(beta.shape[1], len(beta), least=64)
+        squares = [column_squares(beta[:, piece] - self.coef[piece]) for piece in pieces]
+        return np.sqrt(np.concatenate(squares) / len(beta))
+
+    def coef_bounds(self, prob: float) -> Array:
+        beta = self.draws.pooled().beta
+        bounds = np.empty((beta.shape[1], 3))
+        for piece in blocks(beta.shape[1], len(beta), least=64):
+            ordered = np.ascontiguousarray(beta[:, piece].T)
+            ordered.sort(axis=1)
+            for column, tail in enumerate([(1 - prob) / 2, (1 + prob) / 2]):
+                below, share = divmod(tail * (len(beta) - 1), 1)
+                pair = ordered[:, [int(below), min(int(below) + 1, len(beta) - 1)]]
+                bounds[piece, column] = pair @ [1 - share, share]
+            bounds[piece, 2] = np.mean(ordered > 0, axis=1)
+        return bounds
+
+    def predictive(self, X: Array, weights: Array) -> Mixture:
+        return given_draws(self.design, self.draws.pooled(), X, weights)
+
+    def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
+        peak = log_components.max(axis=1)
+        log_components -= peak[:, None]
+        terms = np.exp(log_components, out=log_components)
+        total = terms.sum(axis=1)
+        effective = total**2 / row_squares(terms)
+        missed = effective < min(_FEWEST_EFFECTIVE_DRAWS, self.components / 10)
+        return peak + np.log(total / self.components), missed
+
+    def _log_predictive_of_outliers(self, rows: Rows) -> Array:
+        """Given its local variances a draw is a ridge model, where all else can be integrated."""
+        standardised = self.draws.thinned(_DRAWS_FOR_OUTLIERS).pooled().standardised(self.design)
+        total = np.full(len(rows), -np.inf)
+        for local in self._draw_local(standardised, np.random.default_rng(0)):
+            ridge = RidgePosterior(self.design.rescaled(np.sqrt(local)), self.scales, self.target)
+            total = np.logaddexp(total, ridge.log_predictive(rows))
+        return total - np.log(len(standardised))
+
+    def predictive_sd(self, X: Array, weights: Array) -> Array:
+        deviations = self.design.totals.x_centre.deviations(X)
+        slopes, level = self._covariance_root
+        noise = np.mean(self.draws.sigma**2) / weights
+        return np.sqrt(row_squares(deviations @ slopes.T + level) + noise)
+
+    @cached_property
+    def _covariance_root(self) -> tuple[Array, Array]:
+        draws = self.draws.pooled()
+        root = np.column_stack([draws.beta - self.coef, draws.level - self.level])
+        root /= np.sqrt(len(root))
+        if len(root) > 4 * root.shape[1]:
+            root = np.linalg.qr(root, mode="r")
+        return root[:, :-1], root[:, -1]
+
+    def log_ratio_quantile(self, probabilities: Array) -> Array:
+        return np.quantile(self.draws.log_ratio, probabilities)
+
+    def sigma_quantile(self, probabilities: Array) -> Array:
+        return np.quantile(self.draws.sigma, probabilities)
+
+
+def given_draws(design: Design, draws: Draws, X: Array, weights: Array) -> Mixture:
+    """The rows' normal densities under each of the pooled draws."""
+    loc = design.totals.x_centre.deviations(X) @ draws.beta.T
+    loc += draws.level
+    alike = len(weights) and np.all(weights == weights[0])
+    scale = draws.sigma / np.sqrt(weights[: 1 if alike else None, None])
+    return Mixture(loc, scale, np.full(len(draws.sigma), 1 / len(draws.sigma)), np.inf)
