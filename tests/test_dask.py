@@ -146,6 +146,8 @@ def test_what_needs_the_rows_says_so(arrays):
     for call in br.nested_cv, br.compare_map:
         with pytest.raises(ValueError, match="in memory"):
             call(br.Ridge(1), X, y)
+    with pytest.raises(ValueError, match="in memory"):
+        br.WalkForward(20).split(dd.from_dask_array(X))
 
 
 def test_labels_and_masks_of_a_y_in_memory_count():

@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import (
     GridSearchCV,
@@ -371,6 +372,19 @@ def assert_workers_agree(n_jobs):
 def test_workers_do_not_change_the_answer(backend):
     with joblib.parallel_config(backend):
         assert_workers_agree(2)
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "2"])
+def test_a_bad_number_of_workers_is_refused(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs must be a number of workers"):
+        br.nested_cv(br.Ridge(1), *simulate(30, 2), n_jobs=n_jobs)
+
+
+def test_weights_reach_the_members_of_an_ensemble():
+    (X, y), weights = simulate(60, 3), np.linspace(0.1, 3, 60)
+    alone = br.nested_cv(br.Ridge(1), X, y, sample_weight=weights)
+    vote = br.nested_cv(VotingRegressor([("only", br.Ridge(1))]), X, y, sample_weight=weights)
+    assert_allclose(vote.predictions, alone.predictions)
 
 
 def test_a_dask_cluster_does_not_change_the_answer():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, NamedTuple
 
 import dask
@@ -24,6 +24,7 @@ from bayesreg.numerics.summary import Summary, merge
 
 _UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
 _LABELS_SAMPLED = 100
+_CHUNKS_A_MERGE = 8  # a partition for each chunk would double the number of tasks
 
 
 class _Tally(NamedTuple):
@@ -90,7 +91,8 @@ class ChunkedRows(AbsentRows):
         return map(_summary_of, dask.compute(*reductions))
 
     def _reduction(self, centred: bool) -> Any:
-        tallies = db.from_delayed([dask.delayed(_count)(chunk, centred) for chunk in self.chunks])
+        counts = (dask.delayed(_count)(chunk, centred) for chunk in self.chunks)
+        tallies = db.from_delayed([dask.delayed(run) for run in batched(counts, _CHUNKS_A_MERGE)])
         # As a bag it would default to processes, and not to threads as arrays and frames do.
         # A bag's optimiser breaks shuffles, and would have each selection read the source anew.
         return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=False)
@@ -154,14 +156,12 @@ def _select(data: Data, packed: np.ndarray) -> Data:
     return Data(rows, data.schema, given=len(rows))
 
 
-def _count(data: Data, centred: bool) -> list[_Tally]:
+def _count(data: Data, centred: bool) -> _Tally:
     summary = data.rows.summarise(centred) if len(data) else None
     labels = None if data.labels is None else data.labels[: 100 * _LABELS_SAMPLED]
-    return [
-        _Tally(
-            summary, [len(data)], [_fingerprint(data.rows)], data.given, labels, missing_codes(data)
-        )
-    ]
+    return _Tally(
+        summary, [len(data)], [_fingerprint(data.rows)], data.given, labels, missing_codes(data)
+    )
 
 
 def _fingerprint(rows: Rows) -> list[float]:

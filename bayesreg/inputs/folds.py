@@ -15,7 +15,7 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 
-from bayesreg.inputs.containers import is_xarray, unpack
+from bayesreg.inputs.containers import is_dask, is_xarray, unpack
 from bayesreg.inputs.data import Data, read_data
 from bayesreg.inputs.settings import whole
 from bayesreg.inputs.timeline import Timeline
@@ -124,7 +124,7 @@ class FixedFolds:
 
 
 def count_rows(X: Any) -> int:
-    if is_xarray(X):
+    if is_xarray(X) or (is_dask(X) and not isinstance(X.shape[0], int)):
         return len(unpack(X, "X").values)
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
