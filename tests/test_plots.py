@@ -1,5 +1,7 @@
 """Each plot draws the numbers that it claims to, and stays readable."""
 
+import tracemalloc
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -101,6 +103,16 @@ def test_constraint_at_the_extremes_and_on_equal_columns(ax, model):
         model.fit(X.to_numpy()[:, [0, 0]], Y), ax=ax
     ).figure.draw_without_rendering()
     assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
+
+
+def test_the_memory_of_constraint_does_not_grow_with_the_rows(ax):
+    rng = np.random.default_rng(0)
+    model = br.Lasso(1).fit(rng.standard_normal((1000, 2)), rng.standard_normal(1000))
+    tracemalloc.start()
+    br.plots.constraint(model, ax=ax)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6
 
 
 def test_path_sorts_keeps_zero_and_drops_infinity(ax):

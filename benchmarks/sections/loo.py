@@ -3,19 +3,22 @@
 import arviz as az
 import numpy as np
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
+import bayesreg as br
+from bayesreg.numerics.problem import Array
 from benchmarks.models import bayesian
-from benchmarks.problems import Problem, Shape, simulate
+from benchmarks.problems import Problem, Shape, generator, simulate
 from benchmarks.report import Report, verdict
 from benchmarks.sections import Settings
 
 REFIT_DRAWS = 500
 METHOD = f"""
 A default `BayesianLasso` on two simulated sets. The reference refits it without each row in turn,
-with 2 x {REFIT_DRAWS} draws, and scores that row by `log_predictive_density`. These refits also
-rescale the columns, which `loo()` does not. Ordinary PSIS is `az.loo` on the normal likelihood of
-the same fit's draws, with nothing integrated out.
+with 2 x {REFIT_DRAWS} draws, at the column scales of all the rows. It scores that row with the
+coefficients integrated out by dense algebra, since a plain average over so few draws can be off by
+3 in total. Ordinary PSIS is `az.loo` on the normal likelihood of the same fit's draws, with nothing
+integrated out.
 """
 
 
@@ -44,11 +47,26 @@ def compare(report: Report, title: str, problem: Problem, refit_draws: int) -> N
 
 
 def refit_elpd(problem: Problem, draws: int) -> float:
-    _, X, y = problem
-    return sum(
-        bayesian("lasso", draws).fit(X[~out], y[~out]).log_predictive_density(X[out], y[out])[0]
-        for out in np.eye(len(y), dtype=bool)
-    )
+    X, y, total = problem.X / problem.X.std(axis=0), problem.y, 0.0
+    for row, out in enumerate(np.eye(len(y), dtype=bool)):
+        refit = br.BayesianLasso(standardize=False, draws=draws, chains=2, random_state=row)
+        posterior = az.extract(refit.fit(X[~out], y[~out]).sample()).transpose("sample", ...)
+        beta, b, sigma = (posterior[name].to_numpy() for name in ("beta", "b", "sigma"))
+        # A Laplace prior is a normal one whose precision, given beta, is inverse Gaussian.
+        precisions = generator("refit", row).wald(1 / np.abs(beta.T * b), 1 / b**2).T
+        total += log_density(X - X[~out].mean(axis=0), y - y[~out].mean(), row, precisions, sigma)
+    return total
+
+
+def log_density(X: Array, y: Array, row: int, precisions: Array, sigmas: Array) -> float:
+    """Of ``row``, given the others, on which X and y are centred. Beta is integrated out."""
+    others, densities = np.arange(len(y)) != row, []
+    for precision, sigma in zip(precisions, sigmas, strict=True):
+        covariance = (X / precision) @ X.T + sigma**2 * np.eye(len(y))
+        gain = np.linalg.solve(covariance[others][:, others], covariance[others, row])
+        variance = covariance[row, row] - gain @ covariance[others, row] + sigma**2 / others.sum()
+        densities.append(stats.norm.logpdf(y[row], gain @ y[others], np.sqrt(variance)))
+    return special.logsumexp(densities) - np.log(len(densities))
 
 
 def with_ordinary_likelihood(tree: xr.DataTree, problem: Problem) -> xr.DataTree:
