@@ -124,6 +124,7 @@ class FixedFolds:
 
 
 def count_rows(X: Any) -> int:
+    # A Dask collection of unknown length is refused by unpack.
     if is_xarray(X) or (is_dask(X) and not isinstance(X.shape[0], int)):
         return len(unpack(X, "X").values)
     return X.shape[0] if hasattr(X, "shape") else len(X)

@@ -59,9 +59,8 @@ class Hyperparameters:
         """Move these once for each firmness. The coefficients that it does not hold follow."""
         if not indices:
             return state
-        values = np.ascontiguousarray(problem.matrix.T)
-        size, rows = values.shape
-        columns = Columns(values, np.full(size, rows), np.vecdot(values, values))
+        rows, size = problem.matrix.shape
+        columns = Columns.of(problem.matrix, np.full(size, rows))
         for firmness in firmnesses:
             moved = [i for i in indices if firmness > 0 or i in self.in_scale]
             state = self._move_split(moved, firmness, columns, problem, prior, state, rng)

@@ -15,6 +15,7 @@ from bayesreg.kernels.vectors import Columns, dot, subtract
 from bayesreg.numerics.compilation import compiled
 from bayesreg.numerics.memory import blocks
 from bayesreg.numerics.problem import Array
+from bayesreg.numerics.summary import row_squares
 from bayesreg.priors.base import Mixing
 from bayesreg.priors.compiled import draw, log_density
 
@@ -41,7 +42,7 @@ NO_PAIRS = Pairs(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0), np.emp
 def correlated_pairs(columns: Array) -> Pairs:
     """Pair each of ``columns``, which are rows, with the few that are most like it."""
     size = len(columns)
-    norms = np.sqrt(np.vecdot(columns, columns))
+    norms = np.sqrt(row_squares(columns))
     units = columns / np.where(norms > 0, norms, 1.0)[:, None]
     linked = [np.empty((0, 2), np.intp)]
     for part in blocks(size, size, least=64):
@@ -59,8 +60,7 @@ def correlated_pairs(columns: Array) -> Pairs:
     for part in blocks(len(first), columns.shape[1]):
         left, right = columns[first[part]], columns[second[part]]
         sign[part] = np.sign(np.vecdot(left, right))
-        gap = left - sign[part, None] * right
-        distance[part] = np.vecdot(gap, gap)
+        distance[part] = row_squares(left - sign[part, None] * right)
     return Pairs(first, second, sign, distance)
 
 

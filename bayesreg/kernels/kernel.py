@@ -100,8 +100,7 @@ class Kernel(ABC):
 
     @cached_property
     def _columns(self) -> Columns:
-        values = self._sampled.matrix.T
-        return Columns(values, self._heights, np.vecdot(values, values))
+        return Columns.of(self._sampled.matrix, self._heights)
 
     @cached_property
     def _pairs(self) -> Pairs:

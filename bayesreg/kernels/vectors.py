@@ -19,6 +19,11 @@ class Columns(NamedTuple):
     heights: NDArray[np.intp]
     squared_norms: Array
 
+    @classmethod
+    def of(cls, matrix: Array, heights: NDArray[np.intp]) -> "Columns":
+        values = np.ascontiguousarray(matrix.T)
+        return cls(values, heights, np.vecdot(values, values))
+
 
 @vectorised
 def dot(left: Array, right: Array, size: int) -> float:

@@ -109,8 +109,8 @@ class Design:
     def rescaled(self, factors: Array) -> "Design":
         """The design whose prior on each penalised coefficient is wider by its factor."""
         design = copy(self)
-        for cached in ("quick_rotation", "exact_rotation", "_compact"):
-            vars(design).pop(cached, None)
+        for cached in vars(self).keys() & vars(Design).keys():  # the cached properties
+            delattr(design, cached)
         design.scaling = self.scaling._replace(divisor=self.scaling.divisor / factors)
         design.matrix, design.norms = self.matrix * factors, self.norms * factors
         design.coupling = self.coupling * factors
@@ -131,21 +131,21 @@ class Design:
 
     @cached_property
     def quick_rotation(self) -> Rotated:
-        spectrum = gram_spectrum(self._compact.root)
+        spectrum = gram_spectrum(self.compact.root)
         return self._rotate(spectrum) if spectrum else self.exact_rotation
 
     @cached_property
     def exact_rotation(self) -> Rotated:
-        return self._rotate(exact_spectrum(self._compact.root, self.norms))
+        return self._rotate(exact_spectrum(self.compact.root, self.norms))
 
     @cached_property
-    def _compact(self) -> Summary:
+    def compact(self) -> Summary:
         """The problem to decompose. It is smaller only where the summary kept tall rows."""
         problem = Summary(self.totals, self.matrix, self.response, self.outside)
         return problem if len(self.matrix) <= self.width else compressed(problem)
 
     def _rotate(self, spectrum: Spectrum) -> Rotated:
-        _, _, response, outside = self._compact
+        _, _, response, outside = self.compact
         outside = outside + column_squares(spectrum.null.T @ response)
         return Rotated(spectrum, spectrum.left.T @ response, outside)
 

@@ -30,10 +30,8 @@ class Mixture:
         return densities
 
     def logpdf(self, value: Array) -> Array:
-        terms = self.log_components(value)
-        peak = terms.max(axis=1)
-        terms -= peak[:, None]
-        return peak + np.log(self.average(np.exp(terms, out=terms)))
+        peak, terms = exp_from_peak(self.log_components(value))
+        return peak + np.log(self.average(terms))
 
     def cdf(self, value: Array) -> Array:
         return self.average(_cdf((value[:, None] - self.loc) / self.scale, self.dof))
@@ -154,3 +152,10 @@ def _tail_table(dof: float) -> tuple[Array, ...]:
     tail, slope = special.stdtr(dof, -z), -np.exp(_log_density(z, dof)) * stretch * reach[1]
     rise, start, end = np.diff(tail), slope[:-1], slope[1:]
     return start + end - 2 * rise, 3 * rise - 2 * start - end, start, tail[:-1]
+
+
+def exp_from_peak(logs: Array) -> tuple[Array, Array]:
+    """Each row's largest log, and the exponentials relative to it, which overwrite ``logs``."""
+    peak = logs.max(axis=1)
+    logs -= peak[:, None]
+    return peak, np.exp(logs, out=logs)

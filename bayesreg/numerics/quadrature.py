@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesreg.numerics.mixture import exp_from_peak
 from bayesreg.numerics.problem import Array
 
 type LogDensity = Callable[[Array], Array]
@@ -35,10 +36,8 @@ class Rule:
         Returns the log mean of the factors, the new weights, and whether the nodes fail to cover
         or resolve the product.
         """
-        weights = log_factors + np.log(np.maximum(self.weights, 1e-300))
-        peak = weights.max(axis=1)
-        weights -= peak[:, None]
-        total = np.exp(weights, out=weights).sum(axis=1)
+        peak, weights = exp_from_peak(log_factors + np.log(np.maximum(self.weights, 1e-300)))
+        total = weights.sum(axis=1)
         weights /= total[:, None]
         missed = (weights[:, 0] + weights[:, -1] > 1e-9) | (_roughness(weights) > 5e-4)
         return peak + np.log(total), weights, missed & (len(self.nodes) > 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesreg.numerics.design import Design
 from bayesreg.numerics.memory import blocks
-from bayesreg.numerics.mixture import Mixture
+from bayesreg.numerics.mixture import Mixture, exp_from_peak
 from bayesreg.numerics.posterior import Draws, Posterior
 from bayesreg.numerics.problem import Array
 from bayesreg.numerics.ridge_posterior import RidgePosterior
@@ -58,9 +58,7 @@ class SampledPosterior(Posterior):
         return given_draws(self.design, self.draws.pooled(), X, weights)
 
     def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
-        peak = log_components.max(axis=1)
-        log_components -= peak[:, None]
-        terms = np.exp(log_components, out=log_components)
+        peak, terms = exp_from_peak(log_components)
         total = terms.sum(axis=1)
         effective = total**2 / row_squares(terms)
         missed = effective < min(_FEWEST_EFFECTIVE_DRAWS, self.components / 10)

@@ -140,11 +140,10 @@ def constraint(
     ball = _ball(estimate, design.scaling.divisor, point._exponent)
     low, high = _frame(np.vstack([ball, ols]), design.scaling.divisor)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, 301).T), axis=-1)
-    root = np.linalg.qr(design.matrix, mode="r")  # a lasso's matrix can have all the rows
 
     def distance(beta: Array) -> Array:
         """The root of the RSS above its least value."""
-        return np.sqrt(row_squares(((beta - ols) * design.scaling.divisor) @ root.T))
+        return np.sqrt(row_squares(((beta - ols) * design.scaling.divisor) @ design.compact.root.T))
 
     heights = distance(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     touching = float(distance(estimate[None])[0])
