@@ -153,6 +153,27 @@ def test_files_of_version_1_always_load(model):
         assert loaded.lam_ == answers["lam"]
 
 
+LATER_V1 = json.loads((SAVED / "v1" / "2077ed5" / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", LATER_V1)
+def test_version_1_models_of_real_shapes_predict_as_they_did(name, tmp_path):
+    """Saved by commit 2077ed5. Never regenerate these files or their answers either."""
+    answers, loaded = LATER_V1[name], br.load(SAVED / "v1" / "2077ed5" / f"{name}.nc")
+    X = pd.DataFrame(answers["X"])
+    for model in loaded, round_trip(loaded, tmp_path):
+        assert_allclose(model.predict(X), answers["predict"])
+        assert_allclose(model.coef_, answers["coef"], atol=1e-12)
+        if "lam" in answers:
+            assert_array_equal(np.atleast_1d(model.lam_), answers["lam"])
+            continue
+        assert_allclose(model.predict_interval(X), answers["interval"], rtol=1e-6)
+        assert_allclose(model.predict(X, return_std=True)[1], answers["sd"], rtol=1e-6)
+        assert_allclose(model.summary(), answers["summary"], rtol=1e-6, atol=1e-9)
+        if "map" in answers:
+            assert_allclose(model.map().coef_, answers["map"], rtol=1e-6, atol=1e-12)
+
+
 def test_damage_never_changes_the_answer(tmp_path):
     path = tmp_path / "model.nc"
     X, y = simulate(60, 10)
