@@ -4,24 +4,24 @@ from importlib import import_module
 from types import ModuleType
 
 from bayesreg.analysis.bias_variance import bias_variance
+from bayesreg.analysis.compare_map import compare_map
 from bayesreg.analysis.shrinkage import shrinkage
 from bayesreg.analysis.stability import stability
 from bayesreg.estimators.bayesian_horseshoe import BayesianHorseshoe
 from bayesreg.estimators.bayesian_lasso import BayesianLasso
 from bayesreg.estimators.bayesian_ridge import BayesianRidge
-from bayesreg.estimators.compare_map import compare_map
-from bayesreg.estimators.lasso import Lasso, lasso_path
-from bayesreg.estimators.penalties import (
+from bayesreg.estimators.conversions import (
     lam_from_glmnet,
     lam_from_sklearn,
     lam_to_glmnet,
     lam_to_sklearn,
     soft_threshold,
 )
+from bayesreg.estimators.lasso import Lasso, lasso_path
+from bayesreg.estimators.loading import load
 from bayesreg.estimators.ridge import Ridge, ridge_path
-from bayesreg.estimators.storage import load
 from bayesreg.evaluation import Evaluation, compare, nested_cv, walk_forward
-from bayesreg.inputs.folds import WalkForward
+from bayesreg.inputs import WalkForward
 
 __all__ = [
     "BayesianHorseshoe",

@@ -3,14 +3,14 @@
 from typing import Any
 
 import bayesreg as br
-from bayesreg.estimators.bayesian_model import BayesianModel
+from bayesreg.estimators.bayesian import BayesianEstimator
 from benchmarks.problems import TINY, simulate
 
 PRIORS = {"ridge": br.BayesianRidge, "lasso": br.BayesianLasso, "horseshoe": br.BayesianHorseshoe}
 SAMPLED = "lasso", "horseshoe"
 
 
-def bayesian(prior: str, draws: int | None = None, chains: int = 2) -> BayesianModel:
+def bayesian(prior: str, draws: int | None = None, chains: int = 2) -> BayesianEstimator:
     """``draws`` asks for a shorter run of ``chains``, where the model samples in ``fit``."""
     run: dict[str, Any] = {"draws": draws, "chains": chains} if draws and prior in SAMPLED else {}
     return PRIORS[prior](random_state=0, **run)

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import scale
 
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 
 
 class Problem(NamedTuple):

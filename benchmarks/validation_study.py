@@ -18,7 +18,7 @@ from arviz_stats.base import array_stats
 from scipy import signal, special, stats
 
 import bayesreg as br
-from bayesreg.numerics.scores import leave_one_out_baseline, mean_se, r2_terms
+from bayesreg.statistics.scores import leave_one_out_baseline, mean_se, r2_terms
 
 FRESH_ROWS, DRAWS = 5000, 2000
 MONTHS, FIRST_WINDOW, PREDICTORS = 480, 120, 8

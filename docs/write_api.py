@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 import bayesreg as br
-from bayesreg.estimators.base import LinearModel
-from bayesreg.inference.loo import LooResult
+from bayesreg.estimators.base import Estimator
+from bayesreg.inference.loo.result import LooResult
 
 PAGE = Path(__file__).with_name("api.md")
 SHARED = {
-    "Methods of every model": (LinearModel, ["predict", "score", "save", "features_"]),
+    "Methods of every model": (Estimator, ["predict", "score", "save", "features_"]),
     "Methods of `Ridge` and `Lasso`": (br.Ridge, ["fit", "cv_curve_"]),
     "Methods of Bayesian models": (
         br.BayesianLasso,
@@ -64,7 +64,7 @@ def entry(name, target, with_signature=True):
 
 def page():
     public = {name: getattr(br, name) for name in br.__all__}
-    models = {n: t for n, t in public.items() if inspect.isclass(t) and issubclass(t, LinearModel)}
+    models = {n: t for n, t in public.items() if inspect.isclass(t) and issubclass(t, Estimator)}
     results = {"LooResult": LooResult, "Evaluation": public.pop("Evaluation")}
     sections = {"Models": [entry(*item) for item in models.items()]}
     for title, (owner, names) in SHARED.items():

@@ -5,6 +5,9 @@ import itertools
 import numpy as np
 
 import bayesreg as br
+from bayesreg.model.priors.horseshoe import HorseshoePrior
+from bayesreg.model.priors.laplace import LaplacePrior
+from bayesreg.model.priors.normal import NormalPrior
 
 # A full factorial design: the columns are orthogonal, and abc is orthogonal to them all.
 H_X = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
@@ -12,6 +15,7 @@ H_Y = 10 + H_X @ [3, -2, 0.25] + 0.5 * H_X.prod(axis=1)
 K_X = np.array([[1, 4], [2, 1], [3, 5], [5, 2], [8, 7], [13, 3]], dtype=float)
 K_Y = np.array([3, 6, 4, 11, 9, 24], dtype=float)
 
+NORMAL, LAPLACE, HORSESHOE = NormalPrior(), LaplacePrior(), HorseshoePrior()
 BAYESIAN = [br.BayesianRidge, br.BayesianLasso, br.BayesianHorseshoe]
 SAMPLED = BAYESIAN[1:]
 MODELS = [br.Ridge, br.Lasso, *BAYESIAN]

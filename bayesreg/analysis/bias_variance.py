@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesreg.analysis.checks import by_feature
 from bayesreg.estimators.ridge import Ridge
-from bayesreg.inputs.containers import unpack
-from bayesreg.inputs.settings import non_negative, one_of, positive
-from bayesreg.numerics.design import Design, columns_note
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.ridge import solve_ridge
-from bayesreg.numerics.summary import row_squares
-from bayesreg.numerics.tuning import path_coefficients, path_losses
+from bayesreg.inputs import by_feature, non_negative, one_of, positive, unpack
+from bayesreg.linalg import Design, row_squares
+from bayesreg.runtime import Array
+from bayesreg.solvers import path_coefficients, path_losses, solve_ridge
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -55,21 +51,21 @@ def bias_variance(
     xarray.Dataset
         ``squared_bias``, ``variance`` and their sum ``mse``, by ``lam`` in the order asked.
     """
-    import xarray as xr
+    from bayesreg.estimators.by_penalty import penalty_dataset
 
     one_of("of", of, "coef", "prediction")
     noise = positive("sigma", sigma) ** 2
     ridge = Ridge(
         standardize=standardize, fit_intercept=fit_intercept, penalty_factor=penalty_factor
     )
-    data = ridge._read(X, np.zeros(unpack(X, "X").values.shape[:1]), sample_weight)
-    options, rows = ridge._options(data.schema), data.rows
+    data = ridge.read(X, np.zeros(unpack(X, "X").values.shape[:1]), sample_weight)
+    model, rows = ridge.to_model(data), data.rows
     truth = by_feature("beta", beta, data.schema.features)
     # Ridge is linear in y, so its mean is its fit to y without noise.
-    signal = (rows.X - rows.X[0] if options.fit_intercept else rows.X) @ truth
-    summary = replace(rows, y=signal[:, None]).summarise(options.fit_intercept)
-    design = options.design(summary)
-    lams = ridge._grid(design) if lams is None else non_negative("lams", lams)
+    signal = (rows.X - rows.X[0] if model.fit_intercept else rows.X) @ truth
+    summary = replace(rows, y=signal[:, None]).summarise(model.fit_intercept)
+    design = model.design(summary)
+    lams = model.penalty.grid(design) if lams is None else non_negative("lams", lams)
     if of == "coef":
         squared_bias = row_squares(path_coefficients(solve_ridge, design, lams, 0) - truth)
         variance = noise * _coef_variance(design, lams)
@@ -77,11 +73,7 @@ def bias_variance(
         squared_bias = path_losses(solve_ridge, design, lams, summary)[:, 0] / design.totals.weight
         variance = noise * _fit_variance(design, lams) / design.totals.weight
     columns = {"squared_bias": squared_bias, "variance": variance, "mse": squared_bias + variance}
-    return xr.Dataset(
-        {name: ("lam", values) for name, values in columns.items()},
-        {"lam": lams},
-        {"of": of, "penalty_applies_to": columns_note(options.standardize)},
-    )
+    return penalty_dataset(columns, lams, data.targets, model).assign_attrs(of=of)
 
 
 def _coef_variance(design: Design, lams: Array) -> Array:

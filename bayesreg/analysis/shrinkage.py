@@ -5,17 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesreg.analysis.checks import require_model
-from bayesreg.estimators.base import LinearModel
-from bayesreg.estimators.bayesian_model import BayesianModel
-from bayesreg.estimators.point import PointModel
+from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.estimators.report import bound_labels
-from bayesreg.estimators.ridge import Ridge
-from bayesreg.inputs.settings import probability
-from bayesreg.numerics.design import columns_note
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.ridge_posterior import RidgePosterior
-from bayesreg.numerics.sampled_posterior import SampledPosterior
+from bayesreg.inference import BayesianFit, Fit, RidgePosterior, SampledPosterior
+from bayesreg.inputs import probability
+from bayesreg.linalg import Design, covariance_root
+from bayesreg.runtime import Array
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -33,7 +28,7 @@ class _Basis(NamedTuple):
     ols: Array
 
 
-def shrinkage(model: PointModel | BayesianModel, prob: float = 0.95) -> "xr.Dataset":
+def shrinkage(model: Estimator, prob: float = 0.95) -> "xr.Dataset":
     """Compare a fit with least squares in the singular basis of X.
 
     The basis is that of ``U diag(d) V'``: the penalised columns, centred, weighted and scaled as
@@ -70,21 +65,24 @@ def shrinkage(model: PointModel | BayesianModel, prob: float = 0.95) -> "xr.Data
     """
     import xarray as xr
 
-    require_model(model, "shrinkage")
-    prob, design = probability(prob), model._design
-    basis, tails = _basis(model), np.array([1 - prob, 1 + prob]) / 2
-    by_target = [_describe(model, basis, target, tails) for target in range(len(basis.ols))]
+    fit, prob = fit_of(model, "shrinkage"), probability(prob)
+    basis, tails = _basis(fit.design), np.array([1 - prob, 1 + prob]) / 2
+    by_target = [_describe(fit, basis, target, tails) for target in range(len(basis.ols))]
     variables = {
-        name: (("target", *dims), np.array([one[name][1] for one in by_target]))
+        name: (
+            (*fit.data.targets.coords, *dims),
+            fit.data.targets.stacked([one[name][1] for one in by_target], 0),
+        )
         for name, (dims, _) in by_target[0].items()
     }
     coords: dict[str, Any] = {
         "direction": np.arange(len(basis.values)),
-        "feature": model.features_.to_numpy()[design.scaling.penalised],
+        "feature": model.features_.to_numpy()[fit.design.scaling.penalised],
+        **fit.data.targets.coords,
     }
-    if isinstance(model, BayesianModel):
+    if isinstance(fit, BayesianFit):
         coords["bound"] = bound_labels(prob)
-    result = xr.Dataset(
+    return xr.Dataset(
         {
             "singular_value": ("direction", basis.values),
             **variables,
@@ -93,16 +91,13 @@ def shrinkage(model: PointModel | BayesianModel, prob: float = 0.95) -> "xr.Data
         coords,
         {
             "model": type(model).__name__,
-            "penalty_applies_to": columns_note(model._design.scaling.standardized),
+            "penalty_applies_to": fit.model.columns_note,
         },
     )
-    if model.targets_ is None:
-        return result.squeeze("target")
-    return result.assign_coords(target=model.targets_.to_numpy())
 
 
-def _basis(model: LinearModel) -> _Basis:
-    spectrum, components, _ = model._design.rotated()
+def _basis(design: Design) -> _Basis:
+    spectrum, components, _ = design.rotated()
     loadings = spectrum.expand(np.eye(spectrum.rank))
     # An SVD leaves the signs open. Make each direction's largest loading positive.
     signs = np.array([np.sign(row[np.abs(row).argmax()]) for row in loadings])
@@ -111,32 +106,31 @@ def _basis(model: LinearModel) -> _Basis:
 
 
 def _describe(
-    model: PointModel | BayesianModel, basis: _Basis, target: int, tails: Array
+    fit: Fit, basis: _Basis, target: int, tails: Array
 ) -> dict[str, tuple[tuple[str, ...], Any]]:
     """One target's variables, each with its dimensions."""
-    design, ols = model._design, basis.ols[target]
-    coef = np.atleast_2d(model.coef_)[target]
+    design, ols = fit.design, basis.ols[target]
+    coef, lam = fit.coef[target], fit.lams[target]
     theta = coef[design.scaling.penalised] * design.scaling.divisor
     shrunk = basis.loadings @ theta
     null_norm = float(np.linalg.norm(theta - shrunk @ basis.loadings))
     factor = _ratio(shrunk, basis, target)
     unpenalised = design.unpenalised_rank
     intervals: dict[str, tuple[tuple[str, ...], Any]] = {}
-    if isinstance(model, PointModel):
-        lam = np.atleast_1d(model.lam_)[target]
-        df = model._penalised_df(design, np.array([lam]), coef[None])[0]
-        if isinstance(model, Ridge):
+    if not isinstance(fit, BayesianFit):
+        df = fit.model.penalty.df(design, np.array([lam]), coef[None])[0]
+        if fit.model.penalty.is_linear:
             factor = _ridge_factors(basis, np.array([lam]))[0]
     else:
-        lam, posterior = model._median_lams()[target], model._posteriors[target]
+        posterior = fit.posteriors[target]
         if isinstance(posterior, RidgePosterior):
             factor = posterior.rule.weights @ _ridge_factors(basis, np.exp(posterior.rule.nodes))
             # Every factor falls as lam rises, so the quantiles of lam give theirs.
-            bounds = _ridge_factors(basis, np.exp(posterior.log_ratio_quantile(tails[::-1])))
+            bounds = _ridge_factors(basis, np.exp(posterior.log_lam_quantile(tails[::-1])))
             df, df_bounds = factor.sum(), bounds.sum(axis=1)
         else:
             assert isinstance(posterior, SampledPosterior)
-            means, dfs = _given_scales(model, posterior, basis)
+            means, dfs = _given_scales(posterior, basis, fit.model.method.seed)
             bounds = np.quantile(_ratio(means, basis, target), tails, axis=0)
             df, df_bounds = dfs.mean(), np.quantile(dfs, tails)
         intervals["factor_interval"] = ("direction", "bound"), bounds.T
@@ -164,9 +158,7 @@ def _ratio(shrunk: Array, basis: _Basis, target: int) -> Array:
     return shrunk / np.where(fitted > 1e-13 * fitted.max(initial=0), ols, np.nan)
 
 
-def _given_scales(
-    model: BayesianModel, posterior: SampledPosterior, basis: _Basis
-) -> tuple[Array, Array]:
+def _given_scales(posterior: SampledPosterior, basis: _Basis, seed: int) -> tuple[Array, Array]:
     """For draws of the prior's scales, the components' mean and the trace of the hat matrix.
 
     Given its local scales, the model is a ridge regression with a penalty for each column.
@@ -174,14 +166,14 @@ def _given_scales(
     rank, width = basis.loadings.shape
     affordable = _MOST_FLOPS / (2 * rank**2 * (width + rank))
     draws = posterior.draws.thinned(int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))).pooled()
-    rng = np.random.default_rng([model._seed, 4])
-    local = model._spec.prior.draw_local(draws.standardised(posterior.design), rng)
-    columns, identity = basis.loadings.T * basis.values, np.eye(rank)
+    rng = np.random.default_rng([seed, 4])
+    local = posterior.prior.draw_local(draws.standardised(posterior.design), rng)
+    columns, identity = basis.loadings * basis.values[:, None], np.eye(rank)
     fitted = basis.ols[0] * basis.values
     means, dfs = np.empty((len(local), rank)), np.empty(len(local))
-    for draw, spread in enumerate(np.sqrt(local) * (draws.scale / draws.sigma)[:, None]):
+    for draw, variances in enumerate(local * np.exp(-draws.log_ratio)[:, None]):
         # R'R is the covariance of U'y over sigma^2, and the hat matrix is I less its inverse.
-        root = np.linalg.qr(np.vstack([columns * spread[:, None], identity]), mode="r")
+        root = covariance_root(columns, variances)
         inverse = linalg.solve_triangular(root, identity, check_finite=False)
         means[draw] = (fitted - inverse @ (fitted @ inverse)) / basis.values
         dfs[draw] = rank - np.sum(inverse**2)

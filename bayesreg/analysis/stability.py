@@ -9,15 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesreg.estimators.base import LinearModel
+from bayesreg.estimators.base import Estimator
 from bayesreg.estimators.report import SummaryFrame
-from bayesreg.inference.progress import nested, tracked
-from bayesreg.inputs.containers import is_dask
-from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import timeline_or_order
-from bayesreg.inputs.settings import read_seed, whole
-from bayesreg.numerics.memory import require_memory
-from bayesreg.numerics.problem import Array
+from bayesreg.inference import fit_model
+from bayesreg.inputs import Data, is_dask, read_seed, timeline_or_order, whole
+from bayesreg.runtime import Array, nested, require_memory, tracked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +61,7 @@ class Stability:
 
 
 def stability(
-    estimator: LinearModel,
+    estimator: Estimator,
     X: Any,
     y: Any,
     sample_weight: Any = None,
@@ -102,16 +98,15 @@ def stability(
     -------
     Stability
     """
-    if not isinstance(estimator, LinearModel):
+    if not isinstance(estimator, Estimator):
         raise TypeError(f"stability takes a bayesreg model, not {type(estimator).__name__}.")
     if any(map(is_dask, (X, y, sample_weight))):
         raise ValueError(
             "stability needs all the rows in memory. Call compute() on the data first."
         )
     count = 2 * whole("pairs", pairs, 1)
-    data = estimator._read(X, y, sample_weight, times=times, groups=groups)
-    if data.targets is not None:
-        raise ValueError("stability takes one target. Pass one column of y at a time.")
+    data = estimator.read(X, y, sample_weight, times=times, groups=groups)
+    data.targets.require_one("stability")
     features, rng = data.schema.features, np.random.default_rng(read_seed(random_state))
     require_memory(4.0 * count * len(features), "Keeping the coefficients", "Lower pairs.")
     units = _units(data)
@@ -152,17 +147,16 @@ def _subsample_size(fraction: Any, count: int) -> int:
     return size
 
 
-def _refit(estimator: LinearModel, subsample: Data, seed: int) -> Array:
+def _refit(estimator: Estimator, subsample: Data, seed: int) -> Array:
     model = clone(estimator)
     if getattr(model, "random_state", 0) is None:
         model.random_state = seed
     try:
         with nested():
-            model._fit(subsample)
+            return fit_model(model.to_model(subsample), subsample).coef[0]
     except ValueError as error:
         error.add_note(f"This was in the fit to a subsample of {len(subsample)} row(s).")
         raise
-    return model.coef_
 
 
 def _coef_agreement(scaled: Array) -> float:

@@ -1,11 +1,10 @@
-"""What every model shares: reading data, holding coefficients, predicting and scoring."""
+"""What every estimator shares: keywords become a ``Model``, and a ``Fit`` gives the results."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,136 +13,96 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, estimator_html_repr
 
-from bayesreg.estimators.report import SummaryFrame
-from bayesreg.inputs.columns import Schema
-from bayesreg.inputs.containers import PACKAGE, is_dask
-from bayesreg.inputs.data import Data, read_data, read_new
-from bayesreg.inputs.settings import one_of, read_penalty_factor
-from bayesreg.numerics.design import Design, Options
-from bayesreg.numerics.memory import blocks
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.rows import Rows
+from bayesreg.estimators.report import coefficient_frame
+from bayesreg.inference import Fit
+from bayesreg.inputs import (
+    Data,
+    is_dask,
+    one_of,
+    positive,
+    read_data,
+    read_new,
+    read_penalty_factor,
+)
+from bayesreg.linalg import Rows
+from bayesreg.model import Model, Normal, Prior, Term
+from bayesreg.runtime import Array, warn
+from bayesreg.storage.codec import encode
+from bayesreg.storage.files import Saved, write_file
 
-_FAR_OFFSET = 1e4  # in standard deviations
 
-
-class LinearModel(RegressorMixin, BaseEstimator, ABC):
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
     """``y = intercept_ + X @ coef_ + noise``."""
 
-    # The penalty is lam * sum(|beta| ** exponent).
-    _exponent: ClassVar[int] = 2
-    _takes_many_targets: ClassVar[bool] = False
+    _prior: ClassVar[type[Prior]]
 
-    standardize: Any
-    fit_intercept: Any
-    penalty_factor: Any
+    sigma: float | None = None
+    standardize: bool | str = "auto"
+    fit_intercept: bool = True
+    penalty_factor: Any = None
 
-    coef_: Array
-    intercept_: Any
-    scale_: Array
-    targets_: pd.Index | None
-    n_features_in_: int
-    _schema: Schema
-    _design: Design
-    _levels: Array
-    _is_far: bool
-    _fitted_params: dict[str, Any]
+    fit_: F = field(init=False)
+    coef_: Array = field(init=False)
 
-    @abstractmethod
-    def _fit(self, data: Data) -> None:
-        """Fit to validated data. The model may keep a reference to them."""
-
-    def _standardizes(self) -> bool:
-        return bool(one_of("standardize", self.standardize, True, False))
-
-    def _options(self, schema: Schema) -> Options:
-        return Options(
-            self._standardizes(),
-            bool(one_of("fit_intercept", self.fit_intercept, True, False)),
-            read_penalty_factor(self.penalty_factor, schema),
-            1 / self._exponent,
-        )
-
-    def _read(self, X: Any, y: Any, sample_weight: Any, **vectors: Any) -> Data:
+    def read(self, X: Any, y: Any, sample_weight: Any = None, **vectors: Any) -> Data:
+        """Validate training data."""
         name = type(self).__name__
         data = read_data(X, y, sample_weight, owner=name, **vectors)
-        if self._takes_many_targets:
-            return data
-        if data.targets is not None:
-            raise ValueError(
-                f"{name} takes one target, but y has {len(data.targets)} columns. Wrap it in "
-                "sklearn.multioutput.MultiOutputRegressor, or use Ridge or BayesianRidge."
-            )
-        if getattr(y, "ndim", 1) == 2:
-            warnings.warn(  # scikit-learn's contract, in its words
-                "A column-vector y was passed when a 1d array was expected. It is read as 1-D.",
-                DataConversionWarning,
-                skip_file_prefixes=PACKAGE,
-            )
+        if not self._prior.is_normal:
+            remedy = "Wrap it in sklearn's MultiOutputRegressor, or use Ridge or BayesianRidge."
+            data.targets.require_one(name, remedy)
+            if getattr(y, "ndim", 1) == 2:  # scikit-learn's contract, in its words
+                message = "A column-vector y was passed when a 1d array was expected."
+                warn(f"{message} It is read as 1-D.", DataConversionWarning)
         return data
 
-    def _adopt(self, data: Data, design: Design, coef: Array, levels: Array, **more: Any) -> None:
-        """Become the fitted model in one step, so that an interrupted fit changes nothing.
+    @abstractmethod
+    def to_model(self, data: Data) -> Model:
+        """What the keywords mean for the columns of ``data``. It reads none of their rows."""
 
-        ``coef`` is targets x features, and ``levels`` the fit at the centre of X less y's centre.
-        """
-        totals, schema = design.totals, data.schema
-        x_mean = totals.x_centre.mean
-        intercept = totals.y_centre.mean + levels - coef @ x_mean
-        far = totals.weight * x_mean**2 > _FAR_OFFSET**2 * totals.x_squares
-        state = {
-            "coef_": coef[0] if data.targets is None else coef,
-            "intercept_": float(intercept[0]) if data.targets is None else intercept,
-            "scale_": design.scaling.scale.copy(),
-            "targets_": data.targets,
+    def _model(self, data: Data, standardized: bool, prior: Prior, method: Any) -> Model:
+        return Model(
+            terms=(Term("numeric", np.arange(data.schema.n_features), standardized),),
+            prior=prior,
+            family=Normal(self._given("sigma")),
+            fit_intercept=bool(one_of("fit_intercept", self.fit_intercept, True, False)),
+            penalty_factor=read_penalty_factor(self.penalty_factor, data.schema),
+            method=method,
+        )
+
+    def _given(self, keyword: str) -> float | None:
+        """A positive number, unless the keyword is None or is not one of this class's."""
+        value = getattr(self, keyword, None)
+        return None if value is None else positive(keyword, value)
+
+    def adopt(self, fit: F) -> Self:
+        """Become fitted in one step, so that an interrupted fit changes nothing."""
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | self._attributes(fit)
+        return self
+
+    def _attributes(self, fit: F) -> dict[str, Any]:
+        schema, targets = fit.data.schema, fit.data.targets
+        attributes = {
+            "fit_": fit,
+            "coef_": targets.squeezed(fit.coef, 0),
+            "intercept_": targets.squeezed(fit.intercept, 0),
+            "scale_": fit.design.scaling.scale.copy(),
+            "targets_": targets.labels,
             "n_features_in_": schema.width,
-            "_schema": schema,
-            "_design": design,
-            "_levels": levels,
-            "_is_far": bool(np.any(far & (totals.x_squares > 0))),
-            "_fitted_params": {name: _snapshot(getattr(self, name)) for name in self._keywords()},
-            **more,
         }
         if schema.columns is not None and schema.columns.inferred_type == "string":
-            state["feature_names_in_"] = schema.columns.to_numpy(dtype=object)
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | state
-
-    @classmethod
-    def _keywords(cls) -> tuple[str, ...]:
-        code = cls.__init__.__code__
-        return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+            attributes["feature_names_in_"] = schema.columns.to_numpy(dtype=object)
+        return attributes
 
     @property
     def features_(self) -> pd.Index:
         """The label of each coefficient. A categorical column has one for each level."""
-        self._require_fitted()
-        return self._schema.features
+        return fit_of(self).data.schema.features
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "coef_" in vars(self)
-
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    def _read_new(self, X: Any, y: Any = None, sample_weight: Any = None) -> Data:
-        self._require_fitted()
-        return read_new(self._schema, self.targets_, X, y, sample_weight, type(self).__name__)
-
-    def _mean(self, X: Array) -> Array:
-        """Predictions for validated rows, shaped like y."""
-        if not self._is_far:
-            return X @ self.coef_.T + self.intercept_
-        # Centre first, since the intercept and the offsets would cancel each other's digits.
-        totals, slopes = self._design.totals, np.atleast_2d(self.coef_).T
-        parts = [totals.x_centre.deviations(X[rows]) @ slopes for rows in blocks(*X.shape)]
-        mean = np.concatenate(parts) + (self._levels + totals.y_centre.shift)
-        return self._like_y(mean + totals.y_centre.origin)
-
-    def _like_y(self, values: Array) -> Array:
-        """Drop axis 1, of targets, where y was 1-D."""
-        return values[:, 0] if self.targets_ is None else values
+        return "fit_" in vars(self)
 
     def predict(self, X: Any) -> Any:
         """Predict y.
@@ -158,35 +117,36 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
         ndarray
             A value for each row, and a column for each target of a 2-D y.
         """
-        if is_dask(X):
-            return self._lazily(lambda model, new: model._mean(new.X), X)
-        return self._mean(self._read_new(X).rows.X)
+        return self._by_row(lambda fit, new: fit.mean(new.X), X)[0]
 
-    def _lazily(
-        self, describe: Callable[[Any, Rows], Array], X: Any, y: Any = None, weights: Any = None
-    ) -> Any:
-        """A Dask array of what ``describe`` gives for this model and each chunk of rows."""
-        from bayesreg.inputs.chunking import map_chunks
+    def _by_row(
+        self, describe: Callable[[F, Rows], Array], X: Any, y: Any = None, weights: Any = None
+    ) -> tuple[Any, pd.Index | None]:
+        """What ``describe`` gives for new rows, lazily for Dask, and the labels of those rows."""
+        fit, name = fit_of(self), type(self).__name__
+        if not is_dask(X):
+            new = read_new(fit.data, X, y, weights, name)
+            return fit.data.targets.squeezed(describe(fit, new.rows), 1), new.labels
+        from bayesreg.inputs.dask_chunks import map_chunks
 
-        def on_chunk(model: LinearModel, *chunk: Any) -> Array:
-            return describe(model, model._read_new(*chunk).rows)
-
-        self._require_fitted()
-        light = copy(self)  # a later fit must not change the result, and the rows need not travel
-        light.__dict__.pop("_data", None)
-        return map_chunks(on_chunk, light, X, y, weights)
+        return fit.data.targets.squeezed(
+            map_chunks(_on_chunk(describe, fit, name), X, y, weights), 1
+        ), None
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """scikit-learn's R^2 of the predictions, with labelled rows matched by label."""
-
-        def paired(model: LinearModel, new: Rows) -> Array:
-            return np.column_stack([new.y, model._mean(new.X), new.precisions])
-
+        paired = _on_chunk(
+            lambda fit, new: (new.y, fit.mean(new.X), new.precisions),
+            fit_of(self),
+            type(self).__name__,
+        )
         if is_dask(X):
-            table = self._lazily(paired, X, y, sample_weight).compute()
+            from bayesreg.inputs.dask_chunks import join_chunks
+
+            observed, predicted, weights = join_chunks(paired, X, y, sample_weight)
         else:
-            table = paired(self, self._read_new(X, y, sample_weight).rows)
-        return float(r2_score(*np.hsplit(table[:, :-1], 2), sample_weight=table[:, -1]))
+            observed, predicted, weights = paired(X, y, sample_weight)
+        return float(r2_score(observed, predicted, sample_weight=weights))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one netCDF file, which ``bayesreg.load`` and ArviZ open.
@@ -194,18 +154,22 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
         The file holds the training data, or for a point estimate a summary that can reveal them.
         An existing file is replaced only once the new one is whole.
         """
-        from bayesreg.estimators.storage import save
-
-        self._require_fitted()
-        save(self, path)
+        fit = fit_of(self)
+        ours: Any = next(
+            kind for kind in type(self).__mro__ if kind.__module__.startswith("bayesreg.")
+        )
+        keywords = {name: getattr(self, name) for name in ours().get_params()}
+        if hasattr(keywords.get("random_state"), "bytes"):
+            keywords["random_state"] = fit.model.method.seed
+        try:
+            encode(keywords.get("cv"), [])
+        except TypeError:  # the fit needs it no longer, and a refit will say what is missing
+            keywords["cv"] = f"unsaved {keywords['cv']!r}"
+        write_file(Saved(ours.__name__, keywords, fit), path)
 
     def _overview(self) -> pd.DataFrame:
         """The table that a notebook shows for the fitted model."""
-        columns = ["coef"] if self.targets_ is None else self.targets_
-        frame = SummaryFrame(self.coef_.T, self.features_, columns)
-        if self.targets_ is None:
-            frame.attrs["notes"] = [f"intercept {self.intercept_:.4g}"]
-        return frame
+        return coefficient_frame(self.fit_)
 
     def _html_repr(self) -> str:
         table = self._overview()._repr_html_() if self.__sklearn_is_fitted__() else None
@@ -213,10 +177,21 @@ class LinearModel(RegressorMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = self._takes_many_targets
+        tags.target_tags.multi_output = self._prior.is_normal
         tags.input_tags.sparse = True
         return tags
 
 
-def _snapshot(setting: Any) -> Any:
-    return setting.copy() if isinstance(setting, np.ndarray | list | dict | pd.Series) else setting
+def fit_of[F: Fit](estimator: Estimator[F], caller: str = "This") -> F:
+    """The fit of one of this package's estimators. Anything else is refused."""
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"{caller} takes a fitted bayesreg model, not {type(estimator).__name__}.")
+    if not estimator.__sklearn_is_fitted__():
+        raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
+    return estimator.fit_
+
+
+def _on_chunk(describe: Callable[[Any, Rows], Any], fit: Fit, name: str) -> Callable[..., Any]:
+    """``describe`` as a function of X, y and weights, which travels without the training rows."""
+    light = replace(fit, data=fit.data.without_rows())
+    return lambda X, y, weights: describe(light, read_new(light.data, X, y, weights, name).rows)

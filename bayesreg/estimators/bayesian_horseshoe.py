@@ -1,19 +1,14 @@
 """Regression under the horseshoe prior."""
 
-import math
-from typing import Any, NoReturn
+from dataclasses import dataclass
+from typing import NoReturn
 
-import numpy as np
-
-from bayesreg.estimators.bayesian_model import CHAINS, DRAWS
-from bayesreg.estimators.sampled import SampledModel
-from bayesreg.inputs.settings import positive
-from bayesreg.numerics.design import Design
-from bayesreg.numerics.problem import Array
-from bayesreg.priors import HORSESHOE
+from bayesreg.estimators.bayesian import CHAINS, DRAWS, BayesianEstimator
+from bayesreg.model import HorseshoePrior, Prior
 
 
-class BayesianHorseshoe(SampledModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class BayesianHorseshoe(BayesianEstimator):
     """The posterior under the horseshoe prior, for a few large effects among many null ones.
 
     ``beta[j] ~ Normal(0, (tau * local[j])**2)``, where ``local[j]`` is half-Cauchy, and ``tau`` is
@@ -35,45 +30,19 @@ class BayesianHorseshoe(SampledModel):
         As for `BayesianRidge`.
     """
 
-    _prior = HORSESHOE
+    _prior = HorseshoePrior
 
-    def __init__(
-        self,
-        *,
-        expected_nonzero: float | None = None,
-        sigma: float | None = None,
-        tau: float | None = None,
-        draws: int = DRAWS,
-        chains: int = CHAINS,
-        standardize: bool | str = "auto",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.expected_nonzero, self.sigma, self.tau = expected_nonzero, sigma, tau
-        self.draws, self.chains, self.random_state = draws, chains, random_state
-        self.standardize, self.fit_intercept = standardize, fit_intercept
-        self.penalty_factor = penalty_factor
+    expected_nonzero: float | None = None
+    tau: float | None = None
+    draws: int = DRAWS
+    chains: int = CHAINS
 
-    def _share_prior(self, design: Design) -> tuple[float, float, float]:
-        # A Beta(1/2, 1/2) share is a half-Cauchy tau, whose scale sets where the share is even.
-        columns = max(int(np.count_nonzero(design.norms)), 1)
-        expected = min(columns / 2, design.totals.n_rows / 4)
-        if self.expected_nonzero is not None:
-            expected = positive("expected_nonzero", self.expected_nonzero)
-            if expected >= columns or self.tau is not None:
-                raise ValueError(
-                    f"expected_nonzero must be below the {columns} penalised columns, and sets "
-                    "the prior of tau, so it cannot go with a given tau."
-                )
-        mean_square = design.norms @ design.norms / columns or 1.0
-        return math.log(mean_square * ((columns - expected) / expected) ** 2), 0.5, 0.5
-
-    @property
-    def coef_sd_(self) -> Array:
-        """Infinite for a constant column that keeps its prior, whose variance does not exist."""
-        sd = super().coef_sd_
-        return np.where((self._design.totals.x_squares == 0) & (sd > 0), np.inf, sd)
+    def _prior_at(self, scale: float | None, ratio: float | None) -> Prior:
+        if self.expected_nonzero is not None and scale is not None:
+            raise ValueError(
+                "expected_nonzero sets the prior of tau, so it cannot go with a given tau."
+            )
+        return HorseshoePrior(scale=scale, expected_nonzero=self._given("expected_nonzero"))
 
     def map(self, lam: float | None = None) -> NoReturn:
         """Raise: this prior has no useful mode."""

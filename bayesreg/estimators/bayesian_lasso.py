@@ -1,14 +1,14 @@
 """The lasso's whole posterior."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from bayesreg.estimators.bayesian_model import CHAINS, DRAWS
+from bayesreg.estimators.bayesian import CHAINS, DRAWS, BayesianEstimator
 from bayesreg.estimators.lasso import Lasso
-from bayesreg.estimators.sampled import SampledModel
-from bayesreg.priors import LAPLACE
+from bayesreg.model import LaplacePrior
 
 
-class BayesianLasso(SampledModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class BayesianLasso(BayesianEstimator):
     """The posterior under ``beta ~ Laplace(0, b)``, sampled through PyMC in ``fit``.
 
     Its mode, from `map`, is the lasso. Its mean, ``coef_``, has no exact zeros.
@@ -29,26 +29,10 @@ class BayesianLasso(SampledModel):
         As for `BayesianRidge`.
     """
 
-    _exponent = 1
-    _prior = LAPLACE
-    _ratio_name = "rate"
-    _mode = Lasso
+    _prior, _ratio_name, _mode = LaplacePrior, "rate", Lasso
 
-    def __init__(
-        self,
-        *,
-        rate: float | None = None,
-        sigma: float | None = None,
-        b: float | None = None,
-        r2_prior: tuple[float, float] = (0.5, 0.5),
-        draws: int = DRAWS,
-        chains: int = CHAINS,
-        standardize: bool | str = "auto",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        random_state: Any = None,
-    ) -> None:
-        self.rate, self.sigma, self.b, self.r2_prior = rate, sigma, b, r2_prior
-        self.draws, self.chains, self.random_state = draws, chains, random_state
-        self.standardize, self.fit_intercept = standardize, fit_intercept
-        self.penalty_factor = penalty_factor
+    rate: float | None = None
+    b: float | None = None
+    r2_prior: tuple[float, float] = (0.5, 0.5)
+    draws: int = DRAWS
+    chains: int = CHAINS

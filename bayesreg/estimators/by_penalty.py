@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesreg.numerics.design import columns_note
-from bayesreg.numerics.problem import Array
+from bayesreg.inputs import Targets
+from bayesreg.model import Model
+from bayesreg.runtime import Array
 
 
 def penalty_dataset(
     variables: dict[str, Array],
     lams: Array,
-    targets: pd.Index | None,
-    standardized: bool,
+    targets: Targets,
+    model: Model,
     features: np.ndarray | None = None,
 ) -> xr.Dataset:
     """Each variable has the first one, two or three of the axes penalty, target and feature."""
-    labels: dict[str, Any] = {"lam": lams, "target": targets, "feature": features}
+    labels: dict[str, Any] = {"lam": lams, "target": targets.labels, "feature": features}
     indexes: dict[Any, xr.Index] = {
         dim: xr.indexes.PandasIndex(pd.Index(array := np.asarray(values), array.dtype), dim)
         for dim, values in labels.items()
@@ -32,5 +33,5 @@ def penalty_dataset(
         contents[name] = xr.Variable(dims, values if len(dims) == values.ndim else values[:, 0])
     # Dataset's own constructor aligns its arguments, which takes longer than a small path does.
     dataset = xr.Coordinates(contents, indexes).to_dataset().reset_coords(list(variables))
-    dataset.attrs = {"penalty_applies_to": columns_note(standardized)}
+    dataset.attrs = {"penalty_applies_to": model.columns_note}
     return dataset

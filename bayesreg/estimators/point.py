@@ -1,71 +1,33 @@
 """What ridge and lasso point estimates share: a given or tuned penalty, and paths."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.estimators.base import LinearModel
-from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import Fold, make_folds
-from bayesreg.inputs.settings import non_negative, one_of, positive, require_agreement
-from bayesreg.numerics.design import Design, Options
-from bayesreg.numerics.memory import require_memory
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.scales import lam_at
-from bayesreg.numerics.summary import Summary
-from bayesreg.numerics.tuning import (
-    Curve,
-    extend,
-    fold_curve,
-    fold_summaries,
-    path_coefficients,
-    with_null_model,
-)
+from bayesreg.estimators.base import Estimator, fit_of
+from bayesreg.inference import PointFit, fit_given, fit_tuned
+from bayesreg.inputs import Data, Targets, non_negative, one_of, require_agreement
+from bayesreg.model import GivenPenalty, Model, Tuning, lam_at
+from bayesreg.runtime import require_memory
+from bayesreg.solvers import path_coefficients
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_CACHED_CELLS = 3e7
 
-
-class PointModel(LinearModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class PointEstimator(Estimator[PointFit]):
     """The minimiser of ``RSS + lam * penalty(beta)``."""
 
-    _scale_name: ClassVar[str]
     _bridge: ClassVar[str]
 
-    lam: Any
-    sigma: Any
-    cv: Any
-    rule: Any
-
-    lam_: Any
-    _summary: Summary
-    _curve: Curve | None
-
-    @staticmethod
-    @abstractmethod
-    def _solve(design: Design, lams: Array, target: int) -> Array:
-        """``theta`` for each penalty."""
-
-    @staticmethod
-    @abstractmethod
-    def _solve_once(design: Design, lams: Array, target: int) -> Array:
-        """The same, for a design that is not used again."""
-
-    @staticmethod
-    @abstractmethod
-    def _grid(design: Design) -> Array:
-        """Falling penalties over which the fit goes from nearly null to nearly unpenalised."""
-
-    @staticmethod
-    @abstractmethod
-    def _penalised_df(design: Design, lams: Array, coef: Array) -> Array:
-        """The degrees of freedom that the penalised columns use at each penalty."""
+    lam: Any = field(default=None, kw_only=False)
+    cv: Any = None
+    rule: str = "min"
+    standardize: bool | str = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, times: Any = None, groups: Any = None
@@ -83,132 +45,73 @@ class PointModel(LinearModel):
         groups : vector, optional
             Tuning keeps each group on one side of every split.
         """
-        self._fit(self._read(X, y, sample_weight, times=times, groups=groups))
-        return self
+        data = self.read(X, y, sample_weight, times=times, groups=groups)
+        model = self.to_model(data)
+        return self.adopt(fit_tuned(model, data) if self.is_tuned else fit_given(model, data))
 
-    def _fit(self, data: Data, folds: list[Fold] | None = None) -> None:
-        """Any tuning is on ``folds``, if they are given, and not by ``cv``."""
-        options, lams = self._options(data.schema), self._given_lams(data)
-        rule = one_of("rule", self.rule, "min", "1se")
-        summary = self._summarise(data, options, lams)
-        design, curve = options.design(summary), None
-        if lams is None:
-            if folds is None:
-                evaluate = self._validator(data, options, design)
-            else:
-                evaluate = self._fold_validator(data, options, folds)
-            curve = self._widened(evaluate, evaluate(self._candidates(lambda: design)))
-            if rule == "1se" and np.isnan(curve.se[0]).any():
-                raise ValueError(
-                    "rule='1se' needs a standard error, so cv needs at least 2 splits."
-                )
-            lams = curve.lams[curve.best(rule)]
-        self._fit_at(data, summary, design, lams, curve)
-
-    def _summarise(self, data: Data, options: Options, lams: Array | None) -> Summary:
-        return data.rows.summarise(options.fit_intercept)
-
-    def _fit_at(
-        self,
-        data: Data,
-        summary: Summary,
-        design: Design,
-        lams: Array,
-        curve: Curve | None = None,
-        coef: Array | None = None,
-    ) -> None:
-        """Fit each target at its penalty. ``data`` gives only the labels."""
-        if coef is None:
-            solve = partial(path_coefficients, self._solve_once, design)
-            coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
-        state = {"lam_": data.by_target(lams), "_summary": summary, "_curve": curve}
-        self._adopt(data, design, coef, np.zeros(len(lams)), **state)
-
-    def _is_tuned(self) -> bool:
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the keywords leave the penalty to cross-validation."""
         if self.lam is None:
-            return self.sigma is None and getattr(self, self._scale_name) is None
+            return self.sigma is None and getattr(self, self._prior.scale_name) is None
         return np.ndim(self.lam) > 0 and not _is_by_target(self.lam)
 
-    def _given_lams(self, data: Data) -> Array | None:
-        """Each target's penalty, or None where it is to be tuned."""
-        lam, sigma, scale = self.lam, self.sigma, getattr(self, self._scale_name)
+    def to_model(self, data: Data) -> Model:
+        standardized = bool(one_of("standardize", self.standardize, True, False))
+        return self._model(data, standardized, self._prior(), self._method(data.targets))
+
+    def _method(self, targets: Targets) -> GivenPenalty | Tuning:
+        lam, name, rule = self.lam, self._prior.scale_name, one_of("rule", self.rule, "min", "1se")
+        sigma, scale = self._given("sigma"), self._given(name)
         if (sigma is None) != (scale is None) and (lam is None or np.ndim(lam)):
             raise ValueError(
-                f"sigma and {self._scale_name} set the penalty only together, as {self._bridge}. "
+                f"sigma and {name} set the penalty only together, as {self._bridge}. "
                 "Give both, or lam, or neither to tune it."
             )
         if sigma is not None and scale is not None:
-            sigma, scale = positive("sigma", sigma), positive(self._scale_name, scale)
-            implied = lam_at(sigma, scale, self._exponent)
+            implied = lam_at(sigma, scale, self._prior.exponent)
             for given in [] if lam is None else non_negative("lam", lam):
                 require_agreement("lam", given, implied, self._bridge)
             lam = implied
-        elif self._is_tuned():
-            return None
+        elif self.is_tuned:
+            lams = None if lam is None else np.unique(non_negative("lam", lam))[::-1]
+            return Tuning(lams, self.cv, rule)
         if not _is_by_target(lam):
-            return non_negative("lam", lam).repeat(data.n_targets)
-        if data.targets is None or set(lam.keys()) != set(data.targets):
+            return GivenPenalty(non_negative("lam", lam).repeat(len(targets)))
+        if len(targets) == 1 or set(lam.keys()) != set(targets.names):
             raise ValueError("lam is given by target, but its labels are not the columns of y.")
-        return non_negative("lam", [lam[target] for target in data.targets])
+        return GivenPenalty(non_negative("lam", [lam[target] for target in targets.names]))
 
-    def _candidates(self, design: Callable[[], Design]) -> Array:
-        """The falling penalties that tuning starts with."""
-        if self.lam is None:
-            return with_null_model(self._grid(design()))
-        return np.unique(non_negative("lam", self.lam))[::-1]
-
-    def _widened(self, evaluate: Callable[[Array], Curve], curve: Curve) -> Curve:
-        """Only a grid that was made from the data is extended."""
-        return extend(evaluate, curve) if self.lam is None else curve
-
-    def _validator(self, data: Data, options: Options, design: Design) -> Callable[[Array], Curve]:
-        """A function from penalties to their cross-validated errors."""
-        return self._fold_validator(data, options, make_folds(self.cv, data))
-
-    def _fold_validator(
-        self, data: Data, options: Options, folds: list[Fold]
-    ) -> Callable[[Array], Curve]:
-        width, solve = data.schema.n_features, self._solve_once
-
-        def prepared() -> Iterator[tuple[Design, Summary]]:
-            summaries = fold_summaries(data.rows, folds, width, options.fit_intercept)
-            return ((options.design(train), test) for train, test in summaries)
-
-        if len(folds) * min(len(data), width) * width > _MOST_CACHED_CELLS:
-            return lambda lams: fold_curve(solve, prepared(), lams)
-        cached = cache(lambda: list(prepared()))
-        return lambda lams: fold_curve(solve, cached(), lams)
+    def _attributes(self, fit: PointFit) -> dict[str, Any]:
+        return super()._attributes(fit) | {"lam_": fit.data.targets.labelled(fit.lams.copy())}
 
     @property
     def cv_curve_(self) -> "xr.Dataset":
         """After tuning, the pooled held-out ``mse`` and its ``se`` by ``lam``, largest first."""
         from bayesreg.estimators.by_penalty import penalty_dataset
 
-        self._require_fitted()
-        if self._curve is None:
+        if (fit := fit_of(self)).curve is None:
             raise AttributeError("The penalty was given, not tuned, so there is no CV curve.")
-        lams, mse, se = self._curve
-        standardized = self._design.scaling.standardized
-        return penalty_dataset({"mse": mse, "se": se}, lams, self.targets_, standardized)
+        lams, mse, se = fit.curve
+        return penalty_dataset({"mse": mse, "se": se}, lams, fit.data.targets, fit.model)
 
-    def _path_dataset(self, X: Any, y: Any, lams: Any, sample_weight: Any) -> "xr.Dataset":
-        from bayesreg.estimators.by_penalty import penalty_dataset
 
-        data = self._read(X, y, sample_weight)
-        options = self._options(data.schema)
-        design = options.design(data.rows.summarise(options.fit_intercept))
-        lams = self._grid(design) if lams is None else non_negative("lams", lams)
-        targets, totals = range(data.n_targets), design.totals
-        require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
-        coef = np.stack(
-            [path_coefficients(self._solve, design, lams, target) for target in targets], axis=1
-        )
-        intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
-        unpenalised = design.unpenalised_rank
-        df = self._penalised_df(design, lams, coef[:, 0]) + unpenalised
-        variables = {"coef": coef, "intercept": intercept, "df": df}
-        features = data.schema.feature_labels
-        return penalty_dataset(variables, lams, data.targets, options.standardize, features)
+def path_of(
+    estimator: PointEstimator, X: Any, y: Any, lams: Any, sample_weight: Any
+) -> "xr.Dataset":
+    from bayesreg.estimators.by_penalty import penalty_dataset
+
+    data = estimator.read(X, y, sample_weight)
+    model = estimator.to_model(data)
+    design, penalty = model.design(data.rows.summarise(model.fit_intercept)), model.penalty
+    lams = penalty.grid(design) if lams is None else non_negative("lams", lams)
+    targets, totals = range(design.n_targets), design.totals
+    require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
+    coef = np.stack([path_coefficients(penalty.solve, design, lams, at) for at in targets], axis=1)
+    intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
+    df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
+    variables = {"coef": coef, "intercept": intercept, "df": df}
+    return penalty_dataset(variables, lams, data.targets, model, data.schema.feature_labels)
 
 
 def _is_by_target(lam: Any) -> bool:

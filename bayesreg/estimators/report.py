@@ -2,16 +2,15 @@
 
 import html
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.inference.spec import Spec
-from bayesreg.numerics.design import columns_note
-from bayesreg.numerics.posterior import Posterior
-from bayesreg.numerics.problem import Array
+from bayesreg.inference import BayesianFit, Fit, Posterior
+from bayesreg.inputs import Targets
+from bayesreg.runtime import Array
 
 _WIDE_SIGMA = 4.0  # the ratio of the ends of its 95% interval
 _USUAL_TAILS = np.array([0.025, 0.975])
@@ -38,20 +37,29 @@ def bound_labels(prob: float) -> list[str]:
     return [f"{end}_{100 * prob:.10g}" for end in ("lower", "upper")]
 
 
-def summary_frame(
-    spec: Spec, posteriors: Sequence[Posterior], sds: Array, lams: Array, prob: float
-) -> pd.DataFrame:
-    parts = [
-        np.column_stack([one.coef, sds[one.target], one.coef_bounds(prob)]) for one in posteriors
-    ]
-    index = spec.features
-    if spec.targets is not None:
-        index = pd.MultiIndex.from_product([spec.targets, spec.features])
-    frame = SummaryFrame(np.vstack(parts), index, ["mean", "sd", *bound_labels(prob), "p_positive"])
+def interval_frame(bounds: Array, labels: pd.Index, targets: Targets, prob: float) -> pd.DataFrame:
+    return pd.DataFrame(
+        bounds.reshape(len(labels), 2 * len(targets)), labels, targets.crossed(bound_labels(prob))
+    )
+
+
+def coefficient_frame(fit: Fit) -> pd.DataFrame:
+    targets = replace(fit.data.targets, name="coef")
+    frame = SummaryFrame(fit.coef.T, fit.data.schema.features, targets.names)
+    frame.attrs["notes"] = [f"intercept {fit.intercept[0]:.4g}"] * (len(targets) == 1)
+    return frame
+
+
+def summary_frame(fit: BayesianFit, prob: float) -> pd.DataFrame:
+    posteriors, targets = fit.posteriors, fit.data.targets
+    bounds = np.hstack([one.coef_bounds(prob) for one in posteriors])
+    columns = "mean", "sd", *bound_labels(prob), "p_positive"
+    values = dict(zip(columns, [fit.coef.ravel(), fit.coef_sd.ravel(), *bounds], strict=True))
+    frame = SummaryFrame(values, targets.crossed(fit.data.schema.features))
     notes = [
-        note if spec.targets is None else f"{spec.targets[one.target]}: {note}"
+        f"{targets.names[one.target]}: " * (len(targets) > 1) + note
         for one in posteriors[:_MOST_TARGETS_NOTED]
-        for note in _notes(spec, one, lams[one.target], prob)
+        for note in _notes(fit, one, prob)
     ]
     if len(posteriors) > _MOST_TARGETS_NOTED:
         vague = sum(_is_vague(one.sigma_quantile(_USUAL_TAILS)) for one in posteriors)
@@ -60,22 +68,22 @@ def summary_frame(
     return frame
 
 
-def _notes(spec: Spec, posterior: Posterior, lam: float, prob: float) -> list[str]:
+def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
     def stated(value: float, bounds: Any) -> str:
         if math.isclose(*bounds):
             return f"{value:.4g}"
         return f"{value:.4g} ({100 * prob:.10g}% interval {bounds[0]:.4g} to {bounds[1]:.4g})"
 
-    totals, tails = spec.design.totals, np.array([1 - prob, 1 + prob]) / 2
+    totals, tails = fit.design.totals, np.array([1 - prob, 1 + prob]) / 2
     sigma = posterior.sigma_quantile(np.concatenate([tails, _USUAL_TAILS]))
     notes = [f"sigma {stated(posterior.sigma, sigma[:2])}"]
     if totals.centred:
-        origin = posterior.predictive(np.zeros((1, spec.design.width)), np.array([np.inf]))
+        origin = posterior.predictive(np.zeros((1, fit.design.width)), np.array([np.inf]))
         centre = totals.y_centre.mean[posterior.target]
         intercept = stated(centre + origin.mean()[0], centre + origin.interval(prob)[0])
         notes.insert(0, f"intercept {intercept}")
     notes.append(
-        f"lam {lam:.4g} (posterior median), for {columns_note(spec.design.scaling.standardized)}"
+        f"lam {fit.lams[posterior.target]:.4g} (posterior median), for {fit.model.columns_note}"
     )
     if _is_vague(sigma[2:]):
         notes.append(

@@ -1,25 +1,17 @@
 """Ridge regression: the mode under a normal prior."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from bayesreg.estimators.point import PointModel
-from bayesreg.inputs.data import Data
-from bayesreg.numerics.design import Design, Options
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.ridge import solve_ridge
-from bayesreg.numerics.ridge_curve import leave_one_out_curve
-from bayesreg.numerics.tridiagonal import solve_ridge_once
-from bayesreg.numerics.tuning import Curve, log_grid
+from bayesreg.estimators.point import PointEstimator, path_of
+from bayesreg.model import NormalPrior
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class Ridge(PointModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class Ridge(PointEstimator):
     """The minimiser of ``RSS + lam * sum(beta**2)``, in closed form.
 
     It is the posterior mode under ``beta ~ Normal(0, tau**2)`` at ``lam = sigma**2 / tau**2``.
@@ -53,46 +45,9 @@ class Ridge(PointModel):
         What each column was divided by.
     """
 
-    _takes_many_targets = True
-    _scale_name = "tau"
-    _bridge = "sigma^2 / tau^2"
-    _solve = staticmethod(solve_ridge)
-    _solve_once = staticmethod(solve_ridge_once)
+    _prior, _bridge = NormalPrior, "sigma^2 / tau^2"
 
-    def __init__(
-        self,
-        lam: Any = None,
-        *,
-        sigma: float | None = None,
-        tau: float | None = None,
-        cv: Any = None,
-        rule: str = "min",
-        standardize: bool = False,
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-    ) -> None:
-        self.lam, self.sigma, self.tau = lam, sigma, tau
-        self.cv, self.rule, self.standardize = cv, rule, standardize
-        self.fit_intercept, self.penalty_factor = fit_intercept, penalty_factor
-
-    @staticmethod
-    def _grid(design: Design) -> Array:
-        squares = design.quick_rotation.spectrum.squares
-        return log_grid(1e3 * squares[0], 1e-3 * squares[-1]) if len(squares) else np.ones(1)
-
-    @staticmethod
-    def _penalised_df(design: Design, lams: Array, coef: Array) -> Array:
-        squares = design.rotated(lams.min()).spectrum.squares
-        return np.sum(squares / (squares + lams[:, None]), axis=1)
-
-    def _validator(self, data: Data, options: Options, design: Design) -> Callable[[Array], Curve]:
-        if self.cv is not None or data.is_dated or data.groups is not None:
-            return super()._validator(data, options, design)
-        if design.dof < 2:
-            raise ValueError(
-                f"{len(data)} sample(s) are too few to tune the penalty. Give lam, or more rows."
-            )
-        return partial(leave_one_out_curve, design, data.rows)
+    tau: float | None = None
 
 
 def ridge_path(
@@ -123,4 +78,4 @@ def ridge_path(
     model = Ridge(
         standardize=standardize, fit_intercept=fit_intercept, penalty_factor=penalty_factor
     )
-    return model._path_dataset(X, y, lams, sample_weight)
+    return path_of(model, X, y, lams, sample_weight)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg.estimators.bayesian_model import BayesianModel
+from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.estimators.report import SummaryFrame
 from bayesreg.evaluation.result import Evaluation, Pointwise
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.scores import Dependence, leave_one_out_baseline, r2_terms
+from bayesreg.runtime import Array
+from bayesreg.statistics import Dependence, leave_one_out_baseline, r2_terms
 
 _COLUMNS = ["r2", "r2_se", "r2_diff", "r2_diff_se", "mse"]
 _ELPD_COLUMNS = ["elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "weight"]
@@ -73,11 +73,11 @@ def _entry(name: Hashable, model: Any) -> _Entry:
         tested = model.weights.notna().to_numpy()
         observed, weights = pd.DataFrame(model.observed)[tested], model.weights.to_numpy()[tested]
         return _Entry(
-            observed, weights, np.atleast_1d(model.mse), model._pointwise, _is_labelled(model)
+            observed, weights, np.atleast_1d(model.mse), model.pointwise, _is_labelled(model)
         )
-    from bayesreg.inference.loo import LooResult
+    from bayesreg.inference.loo.result import LooResult
 
-    if isinstance(model, BayesianModel):
+    if isinstance(model, BayesianEstimator):
         try:
             model = model.loo()
         except Exception as error:

@@ -9,17 +9,13 @@ import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from bayesreg.estimators.report import bound_labels
+from bayesreg.estimators.report import interval_frame
 from bayesreg.evaluation.learners import Learner, Outcome
 from bayesreg.evaluation.result import Evaluation, Pointwise
 from bayesreg.evaluation.sample import Sample
-from bayesreg.inference.progress import nested, tracked
-from bayesreg.inputs.containers import listed
-from bayesreg.inputs.folds import Fold
-from bayesreg.numerics.design import columns_note
-from bayesreg.numerics.memory import require_memory
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.scores import Dependence, r2_terms
+from bayesreg.inputs import Fold
+from bayesreg.runtime import Array, listed, nested, require_memory, tracked
+from bayesreg.statistics import Dependence, r2_terms
 
 _BATCHES_PER_WORKER = 4
 
@@ -28,7 +24,7 @@ def run(learner: Learner, folds: list[Fold], n_jobs: int | None, title: str) -> 
     """Each fold's outcome, in order. Workers take runs of folds, which share cached summaries."""
     data = learner.sample.data
     require_memory(
-        3.0 * len(folds) * data.n_targets * data.schema.n_features,
+        3.0 * len(folds) * len(data.targets) * data.schema.n_features,
         f"Keeping the coefficients of {len(folds):,} fits",
         "Use fewer folds, or a larger step.",
     )
@@ -113,39 +109,31 @@ def pool(
     extras = _fitted_values(sample, outcomes, fold_labels)
     if (hindsight := learner.hindsight_mse(folds, outcomes)) is not None:
         null = scores.baseline_losses.sum(axis=0) / weights.sum()
-        extras["naive_r2"] = data.by_target(r2_terms(hindsight[None], null[None])[0])
+        extras["naive_r2"] = data.targets.labelled(r2_terms(hindsight[None], null[None])[0])
     if (densities := scores.log_densities) is not None:
         bounds = tests.mean([outcome.intervals for outcome in outcomes])
         extras |= {
-            "elpd": data.by_target(densities.sum(axis=0)),
-            "elpd_se": data.by_target(len(tested) * scores.dependence.mean_se(densities)),
+            "elpd": data.targets.labelled(densities.sum(axis=0)),
+            "elpd_se": data.targets.labelled(len(tested) * scores.dependence.mean_se(densities)),
             "log_densities": sample.by_row(densities, tested),
-            "intervals": _interval_frame(sample, sample.scatter(bounds, tested), prob),
+            "intervals": interval_frame(
+                sample.scatter(bounds, tested), sample.labels, data.targets, prob
+            ),
         }
     return Evaluation(
         method=method,
         cautions=cautions,
-        r2=data.by_target(r2),
-        r2_se=data.by_target(scores.dependence.mean_se(influence)),
-        mse=data.by_target(scores.losses.sum(axis=0) / weights.sum()),
+        r2=data.targets.labelled(r2),
+        r2_se=data.targets.labelled(scores.dependence.mean_se(influence)),
+        mse=data.targets.labelled(scores.losses.sum(axis=0) / weights.sum()),
         predictions=sample.by_row(tests.mean(means), tested),
         observed=sample.by_row(data.rows.y[tested], tested),
         baseline=sample.by_row(tests.mean([baseline]), tested),
         weights=pd.Series(sample.scatter(data.rows.precisions[tested], tested), sample.labels),
         times=sample.times_by_row(),
-        _pointwise=scores,
+        pointwise=scores,
         **extras,
     )
-
-
-def _by_target(sample: Sample, columns: pd.Index | list[str]) -> pd.Index:
-    targets, columns = sample.data.targets, pd.Index(columns)
-    return columns if targets is None else pd.MultiIndex.from_product([targets, columns])
-
-
-def _interval_frame(sample: Sample, bounds: Array, prob: float) -> pd.DataFrame:
-    columns = _by_target(sample, bound_labels(prob))
-    return pd.DataFrame(bounds.reshape(len(bounds), -1), sample.labels, columns)
 
 
 def _fitted_values(sample: Sample, outcomes: list[Outcome], labels: pd.Index) -> dict:
@@ -158,13 +146,15 @@ def _fitted_values(sample: Sample, outcomes: list[Outcome], labels: pd.Index) ->
     if others := [one.features for one in outcomes if not first.equals(one.features)]:
         features = first.append(others).unique()
     assert features is not None
-    coefs = np.full((len(outcomes), sample.data.n_targets, len(features)), np.nan)
+    coefs = np.full((len(outcomes), len(sample.data.targets), len(features)), np.nan)
     for row, one in zip(coefs, outcomes, strict=True):
         row[:, features.get_indexer(one.features) if others else slice(None)] = one.coef
-    lams = sample.data.by_target(np.array([outcome.lams for outcome in outcomes]), labels)
-    notes = sorted({columns_note(bool(outcome.standardized)) for outcome in outcomes})
+    lams = sample.data.targets.labelled(np.array([outcome.lams for outcome in outcomes]), labels)
+    notes = sorted({outcome.columns_note for outcome in outcomes})
     return {
         "lams": lams.rename("lam") if lams.ndim == 1 else lams,
-        "coefs": pd.DataFrame(coefs.reshape(len(labels), -1), labels, _by_target(sample, features)),
+        "coefs": pd.DataFrame(
+            coefs.reshape(len(labels), -1), labels, sample.data.targets.crossed(features)
+        ),
         "penalty_applies_to": " or ".join(notes),
     }

@@ -11,15 +11,22 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import has_fit_parameter
 
-from bayesreg.estimators.base import LinearModel
-from bayesreg.estimators.point import PointModel
+from bayesreg.estimators.base import Estimator
+from bayesreg.estimators.point import PointEstimator
 from bayesreg.evaluation.inner import InnerLoop, is_structured
 from bayesreg.evaluation.learners import Learner, Outcome, describe
 from bayesreg.evaluation.sample import Sample
-from bayesreg.inputs.containers import is_xarray, rows_first, unpack
-from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import FixedFolds, Fold, read_labels
-from bayesreg.numerics.rows import Rows
+from bayesreg.inputs import (
+    Data,
+    FixedFolds,
+    Fold,
+    is_xarray,
+    read_labels,
+    read_new,
+    rows_first,
+    unpack,
+)
+from bayesreg.linalg import Rows
 
 
 def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
@@ -68,7 +75,7 @@ class ForeignLearner(Learner):
         train, test = self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
         X_train, X_test = (_safe_indexing(self.X, self.sample.positions[rows]) for rows in fold)
         model = self._prepared(train)
-        y = train.rows.y[:, 0] if train.targets is None else train.rows.y
+        y = train.targets.squeezed(train.rows.y, 1)
         weights = {keyword: train.rows.precisions.copy() for keyword in self.weight_keywords}
         model.fit(X_train, y.copy(), **weights)
         mean = np.asarray(model.predict(X_test), dtype=float)
@@ -81,8 +88,8 @@ class ForeignLearner(Learner):
         last, X_last = _last_step(model, X_test)
         if last is None:
             return Outcome(mean)
-        new = last._read_new(X_last).rows.X
-        return describe(last, Rows(new, test.y, test.weights), self.prob)._replace(mean=mean)
+        new = read_new(last.fit_.data, X_last, None, None, type(last).__name__).rows.X
+        return describe(last.fit_, Rows(new, test.y, test.weights), self.prob)._replace(mean=mean)
 
     def _prepared(self, train: Data) -> Any:
         model = clone(self.prototype)
@@ -96,7 +103,7 @@ class ForeignLearner(Learner):
 
 
 def _is_tuned(estimator: Any) -> bool:
-    return isinstance(estimator, PointModel) and estimator._is_tuned()
+    return isinstance(estimator, PointEstimator) and estimator.is_tuned
 
 
 def _is_classifier(estimator: Any) -> bool:
@@ -135,12 +142,12 @@ def _weight_keyword(estimator: Any) -> str:
     )
 
 
-def _last_step(model: Any, X: Any) -> tuple[LinearModel | None, Any]:
+def _last_step(model: Any, X: Any) -> tuple[Estimator | None, Any]:
     """The model of ours that makes the predictions, if one does, and X as it reaches that model."""
     last = getattr(model, "best_estimator_", model)
-    if isinstance(last, LinearModel):
+    if isinstance(last, Estimator):
         return last, X
     end = _end_of_pipeline(last)[1]
-    if end is last or not isinstance(getattr(end, "best_estimator_", end), LinearModel):
+    if end is last or not isinstance(getattr(end, "best_estimator_", end), Estimator):
         return None, X
     return _last_step(last[-1], last[:-1].transform(X) if len(last) > 1 else X)

@@ -7,8 +7,7 @@ from typing import Any
 
 from sklearn.model_selection import PredefinedSplit
 
-from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import Fold, WalkForward, is_forward, make_folds, purge, shares_groups
+from bayesreg.inputs import Data, Fold, WalkForward, is_forward, make_folds, purge, shares_groups
 
 DEFAULT_INNER = 5
 

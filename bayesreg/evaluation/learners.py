@@ -1,23 +1,29 @@
 """Fitting one fold and predicting its test rows, with one of this package's models."""
 
 from abc import ABC, abstractmethod
-from copy import copy
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesreg.estimators.base import LinearModel
-from bayesreg.estimators.point import PointModel
-from bayesreg.estimators.posterior_model import PosteriorModel
+from bayesreg.estimators.base import Estimator
+from bayesreg.estimators.point import PointEstimator
 from bayesreg.evaluation.inner import InnerLoop
 from bayesreg.evaluation.sample import Sample
-from bayesreg.inputs.folds import Fold
-from bayesreg.inputs.settings import read_seed
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.rows import Rows
-from bayesreg.numerics.tuning import path_losses, pooled_curve
+from bayesreg.inference import (
+    BayesianFit,
+    Fit,
+    candidates,
+    fit_model,
+    fit_tuned,
+    fold_validator,
+    widened,
+)
+from bayesreg.inputs import Fold
+from bayesreg.linalg import Rows
+from bayesreg.runtime import Array
+from bayesreg.solvers import path_losses, pooled_curve
 
 
 class Outcome(NamedTuple):
@@ -32,7 +38,7 @@ class Outcome(NamedTuple):
     lams: Array | None = None
     coef: Array | None = None
     features: pd.Index | None = None
-    standardized: bool | None = None
+    columns_note: str = ""
     path: tuple[Array, float] | None = None
 
 
@@ -49,56 +55,46 @@ class Learner(ABC):
         return None
 
 
-def describe(model: LinearModel, test: Rows, prob: float) -> Outcome:
-    """What a fitted model says about test rows, and about itself."""
+def describe(fit: Fit, test: Rows, prob: float) -> Outcome:
+    """What a fit says about test rows, and about itself."""
+    features, note = fit.data.schema.features, fit.model.columns_note
     outcome = Outcome(
-        model._mean(test.X).reshape(len(test), -1),
-        coef=model.coef_.reshape(-1, len(model.features_)),
-        features=model.features_,
-        standardized=model._design.scaling.standardized,
+        fit.mean(test.X), lams=fit.lams, coef=fit.coef, features=features, columns_note=note
     )
-    if isinstance(model, PointModel):
-        return outcome._replace(lams=np.atleast_1d(model.lam_))
-    assert isinstance(model, PosteriorModel)
+    if not isinstance(fit, BayesianFit):
+        return outcome
     return outcome._replace(
-        log_densities=model._log_densities(test),
-        intervals=model._intervals(test, prob),
-        lams=model._median_lams(),
+        log_densities=fit.log_densities(test), intervals=fit.intervals(test, prob)
     )
 
 
 class OwnLearner(Learner):
     """Fits on validated rows, which are neither copied nor checked again."""
 
-    def __init__(self, estimator: LinearModel, sample: Sample, inner: InnerLoop, prob: float):
+    def __init__(self, estimator: Estimator, sample: Sample, inner: InnerLoop, prob: float):
         self.sample, self.inner, self.prob = sample, inner, prob
         self.candidates: Array | None = None
-        if isinstance(estimator, PointModel) and estimator._is_tuned():
+        if is_tuned := isinstance(estimator, PointEstimator) and estimator.is_tuned:
             inner.setting(estimator.cv)
-            # A default grid sees every row here, so it serves only the score that is meant to leak.
-            options, rows = estimator._options(sample.data.schema), sample.data.rows
-            self.candidates = estimator._candidates(
-                lambda: options.design(rows.summarise(options.fit_intercept))
-            )
-        self.prototype: Any = clone(estimator)
-        if isinstance(self.prototype, PosteriorModel):
-            self.prototype.random_state = read_seed(self.prototype.random_state)
+        self.model = model = clone(estimator).to_model(sample.data)
+        if is_tuned:
+            # This grid is chosen with the test rows, so only naive_r2 uses it.
+            summarise = partial(sample.data.rows.summarise, model.fit_intercept)
+            self.candidates = candidates(model, lambda: model.design(summarise()))
 
     def __call__(self, fold: Fold) -> Outcome:
-        model, train = copy(self.prototype), self.sample.part(fold[0])
-        test = self.sample.data.rows[fold[1]]
+        model, train, test = self.model, self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
         if self.candidates is None:
-            model._fit(train)
-            return describe(model, test, self.prob)
-        model._fit(train, self.inner.folds(model.cv, train))
-        summary = test.summarise(model._design.totals.centred)
-        losses = path_losses(model._solve_once, model._design, self.candidates, summary)
-        return describe(model, test, self.prob)._replace(path=(losses, summary.totals.weight))
+            return describe(fit_model(model, train), test, self.prob)
+        fit = fit_tuned(model, train, self.inner.folds(model.method.cv, train))
+        summary = test.summarise(model.fit_intercept)
+        losses = path_losses(model.penalty.solve_once, fit.design, self.candidates, summary)
+        return describe(fit, test, self.prob)._replace(path=(losses, summary.totals.weight))
 
     def hindsight_mse(self, folds: list[Fold], outcomes: list[Outcome]) -> Array | None:
         if self.candidates is None:
             return None
-        model, data = self.prototype, self.sample.data
         curve = pooled_curve(self.candidates, (one.path for one in outcomes if one.path))
-        evaluate = model._fold_validator(data, model._options(data.schema), folds)
-        return model._widened(evaluate, curve).lowest()
+        return widened(
+            self.model, fold_validator(self.model, self.sample.data, folds), curve
+        ).lowest()

@@ -6,24 +6,25 @@ from typing import Any
 import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
-from bayesreg.estimators.base import LinearModel
+from bayesreg.estimators.base import Estimator
 from bayesreg.evaluation.engine import pool, run
 from bayesreg.evaluation.foreign import ForeignLearner, read_foreign
 from bayesreg.evaluation.inner import DEFAULT_INNER, InnerLoop
 from bayesreg.evaluation.learners import Learner, OwnLearner
 from bayesreg.evaluation.result import Evaluation
 from bayesreg.evaluation.sample import Sample
-from bayesreg.inputs.containers import is_dask
-from bayesreg.inputs.data import Data
-from bayesreg.inputs.folds import (
+from bayesreg.inputs import (
+    Data,
     Fold,
     WalkForward,
+    is_dask,
     is_forward,
     make_folds,
+    probability,
     require_order_in_time,
     shares_groups,
+    whole,
 )
-from bayesreg.inputs.settings import probability, whole
 
 
 def nested_cv(
@@ -178,7 +179,7 @@ def _cautions(folds: list[Fold], data: Data) -> tuple[str, ...]:
 
 def _is_own(estimator: Any) -> bool:
     """A user's subclass may override ``fit``, so it is refitted like any other regressor."""
-    return isinstance(estimator, LinearModel) and type(estimator).__module__.startswith("bayesreg.")
+    return isinstance(estimator, Estimator) and type(estimator).__module__.startswith("bayesreg.")
 
 
 def _read(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
@@ -190,7 +191,7 @@ def _read(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple
                 "joblib.parallel_config('dask')."
             )
     if _is_own(estimator):
-        return X, estimator._read(X, y, weights, **vectors)
+        return X, estimator.read(X, y, weights, **vectors)
     return read_foreign(estimator, X, y, weights, **vectors)
 
 

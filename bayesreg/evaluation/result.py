@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.scores import Dependence
+from bayesreg.runtime import Array
+from bayesreg.statistics import Dependence
 
 _SCORES = ("r2", "r2_se", "naive_r2", "mse", "elpd", "elpd_se")
 _MOST_PRINTED = 10
@@ -80,7 +80,7 @@ class Evaluation:
     lams: Any = None
     penalty_applies_to: str | None = None
     coefs: pd.DataFrame | None = None
-    _pointwise: Pointwise
+    pointwise: Pointwise
 
     def summary(self) -> pd.DataFrame:
         """The scores, with a row for each target."""

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.data import Data
-from bayesreg.inputs.dates import index_times
-from bayesreg.inputs.folds import Selection, timeline_or_order
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.windows import WindowRows
+from bayesreg.inputs import Data, index_times, timeline_or_order
+from bayesreg.linalg import WindowRows
+from bayesreg.runtime import Array, Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +28,10 @@ class Sample:
     def of(cls, data: Data, *, order_is_time: bool) -> "Sample":
         """Keep the user's order. Undated rows may be taken to be in time order."""
         times = index_times(data.index) if data.times is None else data.times
-        positions = np.arange(len(data)) if data.kept is None else data.kept
         labels = pd.RangeIndex(data.given) if data.labels is None else data.labels
         if order_is_time:
             data = replace(data, times=timeline_or_order(data))
-        return cls(data, positions, labels, times)
+        return cls(data, data.positions, labels, times)
 
     def in_time_order(self) -> "Sample":
         """Sort the rows once, so that every forward fold is a slice with a cached summary."""
@@ -47,7 +44,7 @@ class Sample:
 
     def part(self, rows: Selection) -> Data:
         """Some of the rows, with their labels, so that an error can name them."""
-        return replace(self.data[rows], labels=self.data.index[rows], y_name=self.data.y_name)
+        return replace(self.data[rows], labels=self.data.index[rows])
 
     def mean_of(self, rows: Selection) -> Array:
         """The weighted mean of each target over ``rows``."""
@@ -73,7 +70,7 @@ class Sample:
 
     def by_row(self, values: Array, rows: np.ndarray) -> Any:
         """``scatter`` rows x targets, and label them like y."""
-        return self.data.by_target(self.scatter(values, rows), self.labels)
+        return self.data.targets.labelled(self.scatter(values, rows), self.labels)
 
     def times_by_row(self) -> pd.Series | None:
         if self.times is None:

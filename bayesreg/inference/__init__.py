@@ -1,1 +1,20 @@
-"""The PyMC and ArviZ layer. Import its modules when they are first needed."""
+"""From a ``Model`` and data to a ``Fit``, and what a fit then says."""
+
+from bayesreg.inference.bayesian import BayesianFit, fit_posterior
+from bayesreg.inference.convergence import diagnostics
+from bayesreg.inference.drawing import checked, draw_from
+from bayesreg.inference.fit import Fit
+from bayesreg.inference.fitting import fit_model
+from bayesreg.inference.point import (
+    PointFit,
+    candidates,
+    fit_given,
+    fit_tuned,
+    fold_validator,
+    widened,
+)
+from bayesreg.inference.posterior.base import Posterior
+from bayesreg.inference.posterior.draws import Draws, Run
+from bayesreg.inference.posterior.exact import RidgePosterior
+from bayesreg.inference.posterior.sampled import SampledPosterior
+from bayesreg.inference.spec import Spec

@@ -1,27 +1,15 @@
 """Judging a sampler's run."""
 
-import warnings
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from bayesreg.inference.posterior.draws import Run
 from bayesreg.inference.spec import Spec
-from bayesreg.inputs.containers import PACKAGE
-from bayesreg.numerics.diagnostics import diagnose
-from bayesreg.numerics.posterior import Draws
+from bayesreg.runtime import warn
+from bayesreg.statistics import Diagnostics, diagnose
 
 _HIGHEST_R_HAT, _LEAST_ESS = 1.01, 400
-
-
-class Run(NamedTuple):
-    """The draws for each target, and the sampler's own statistics by name."""
-
-    draws: list[Draws]
-    sampler: str
-    stats: dict[str, np.ndarray]
-    table: pd.DataFrame | None = None  # its diagnostics, once they are known
 
 
 def diagnostics(spec: Spec, run: Run) -> pd.DataFrame:
@@ -35,12 +23,12 @@ def diagnostics(spec: Spec, run: Run) -> pd.DataFrame:
             )
         variables = spec.variables(draws, target)
         beta = variables.pop("beta")
-        values = np.vstack([diagnose(beta), diagnose(np.stack(list(variables.values()), axis=-1))])
-        names = [*(f"beta[{feature}]" for feature in spec.features), *variables]
-        tables.append(
-            pd.DataFrame(values, pd.Index(names, name="parameter"), ["r_hat", "ess_bulk"])
-        )
-    return tables[0] if spec.targets is None else pd.concat(tables, keys=spec.targets)
+        both = diagnose(beta), diagnose(np.stack(list(variables.values()), axis=-1))
+        tables.append(Diagnostics(*map(np.concatenate, zip(*both, strict=True))))
+    names = [*(f"beta[{feature}]" for feature in spec.schema.features), *variables]
+    r_hat, ess = map(np.concatenate, zip(*tables, strict=True))
+    index = spec.targets.crossed(pd.Index(names, name="parameter"))
+    return pd.DataFrame({"r_hat": r_hat, "ess_bulk": ess}, index)
 
 
 def warn_if_unconverged(table: pd.DataFrame, run: Run) -> None:
@@ -56,8 +44,7 @@ def warn_if_unconverged(table: pd.DataFrame, run: Run) -> None:
         faults.append(f"the bulk ESS is low ({ess.min():.0f} for {ess.idxmin()})")
     if faults:
         remedy = "Raise draws" + (", or use the default sampler" if run.sampler == "nuts" else "")
-        warnings.warn(
+        warn(
             f"The draws may not represent the posterior: {'; '.join(faults)}. {remedy}.",
             ConvergenceWarning,
-            skip_file_prefixes=PACKAGE,
         )

@@ -1,4 +1,4 @@
-"""A Bayesian model as plain data, and the map between its parameters and PyMC's free variables.
+"""A model on its design, and the map between its parameters and PyMC's free variables.
 
 The free variables are in units made from the data, so that gradient samplers and optimisers
 behave alike whatever the units of X and y.
@@ -11,37 +11,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from bayesreg.inputs.columns import Schema
-from bayesreg.numerics.design import Design
-from bayesreg.numerics.posterior import Draws
-from bayesreg.numerics.problem import Array, State
-from bayesreg.numerics.scales import Scales, lam_at, sigma_is_free, tied_variance
-from bayesreg.priors import Prior
+from bayesreg.inference.posterior.draws import Draws
+from bayesreg.inputs import Schema, Targets
+from bayesreg.linalg import Design
+from bayesreg.model import Model, Prior, Sampling, Scales, lam_at, sigma_is_free, tied_variance
+from bayesreg.runtime import Array
+from bayesreg.sampling.state import State
 
 SHARE_LOG_ODDS = "signal_share_logodds__"
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """The negative log prior is ``|theta / scale|**exponent / exponent``, where it has a mode."""
+    """All that a sampler needs: the model, the design of its rows, and their labels."""
 
+    model: Model[Sampling]
     design: Design
     scales: Scales
-    prior: Prior
-    exponent: int
     schema: Schema
-    targets: pd.Index | None
+    targets: Targets
 
     @property
-    def features(self) -> pd.Index:
-        return self.schema.features
-
-    @property
-    def learns_ratio(self) -> bool:
-        return math.isnan(self.scales.log_ratio)
+    def prior(self) -> Prior:
+        return self.model.prior
 
     @cached_property
     def y_units(self) -> Array:
@@ -59,7 +53,7 @@ class Spec:
         return self.y_units * math.sqrt(self.design.totals.n_rows)
 
     def log_lam(self, sigma: Any, scale: Any) -> Any:
-        return np.log(lam_at(sigma, scale, self.exponent))
+        return np.log(lam_at(sigma, scale, self.prior.exponent))
 
     def to_point(self, states: State, rng: np.random.Generator, target: int) -> dict[str, Array]:
         """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
@@ -77,14 +71,14 @@ class Spec:
         """The inverse of ``to_point``, on chains x draws of PyMC's values."""
         shape = next(iter(values.values())).shape[:2]
         log_ratio = np.full(shape, self.scales.log_ratio)
-        if self.learns_ratio:
+        if self.scales.learns_ratio:
             log_ratio = self.scales.even_log_ratio - values[SHARE_LOG_ODDS]
         if sigma_is_free(self.scales):
             sigma = self.y_units[target] * np.exp(values["log_relative_sigma"])
         else:
             sigma = np.sqrt(tied_variance(self.scales, log_ratio))
         scale, unit = sigma * np.exp(-log_ratio / 2), self.theta_units[target]
-        if not math.isnan(self.scales.scale):
+        if not self.scales.learns_scale:
             scale = np.full(shape, self.scales.scale)
         theta = self.prior.theta_from(values, scale[..., None] / unit) * unit
         flat = values.get("flat", np.zeros((*shape, 0))) * self.flat_units[target]
@@ -95,9 +89,9 @@ class Spec:
         totals = self.design.totals
         centre = totals.y_centre.mean[target] - draws.beta @ totals.x_centre.mean
         log_ratio = draws.log_ratio
-        if not self.learns_ratio:
+        if not self.scales.learns_ratio:
             log_ratio = np.full(log_ratio.shape, self.scales.log_ratio)
-        log_lam = log_ratio if self.exponent == 2 else self.log_lam(draws.sigma, draws.scale)
+        log_lam = log_ratio if self.prior.exponent == 2 else self.log_lam(draws.sigma, draws.scale)
         return {
             "beta": draws.beta,
             "intercept": centre + draws.level,

@@ -1,1 +1,32 @@
 """From the user's tables, labels and settings to validated arrays."""
+
+from bayesreg.inputs.columns import Schema
+from bayesreg.inputs.containers import is_dask, is_xarray, rows_first, unpack
+from bayesreg.inputs.data import Data
+from bayesreg.inputs.dates import index_times, parse_times
+from bayesreg.inputs.folds import (
+    FixedFolds,
+    Fold,
+    WalkForward,
+    is_forward,
+    make_folds,
+    purge,
+    require_order_in_time,
+    shares_groups,
+    timeline_or_order,
+)
+from bayesreg.inputs.reading import read_new
+from bayesreg.inputs.settings import (
+    by_feature,
+    non_negative,
+    one_of,
+    positive,
+    probability,
+    read_penalty_factor,
+    read_seed,
+    require_agreement,
+    whole,
+    write_penalty_factor,
+)
+from bayesreg.inputs.targets import Targets
+from bayesreg.inputs.training import read_data, read_labels

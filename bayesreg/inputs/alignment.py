@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.containers import Unpacked, listed, unpack
+from bayesreg.inputs.containers import Unpacked, unpack
+from bayesreg.runtime import listed
 
 
 class Aligner:

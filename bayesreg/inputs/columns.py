@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.containers import Unpacked, listed
-from bayesreg.numerics.memory import require_memory
-from bayesreg.numerics.problem import Array
+from bayesreg.inputs.containers import Unpacked
+from bayesreg.runtime import Array, listed, require_memory
 
 _LARGEST = 1e75  # fourth powers of the data must stay finite
 _TEMPORAL_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}

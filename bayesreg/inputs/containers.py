@@ -1,7 +1,6 @@
 """Every kind of table or vector, as either a pandas object or a NumPy array."""
 
 import sys
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -9,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesreg.numerics.memory import require_memory
+from bayesreg.runtime import Selection, require_memory
 
-PACKAGE = (str(Path(__file__).parents[1]),)  # so that warnings point at the user's own line
 _PANDAS = (pd.DataFrame, pd.Series)
 
 
@@ -22,7 +20,7 @@ class Unpacked(NamedTuple):
     rows: pd.Index | None = None
     columns: pd.Index | None = None
 
-    def part(self, rows: slice | np.ndarray) -> "Unpacked":
+    def part(self, rows: Selection) -> "Unpacked":
         values = (
             self.values[rows] if isinstance(self.values, np.ndarray) else self.values.iloc[rows]
         )
@@ -122,9 +120,3 @@ def _from_array_like(container: Any, what: str) -> Unpacked:
         array = array.astype(float if array.dtype.kind in "biuf" else object)
         array[container.mask] = np.nan
     return Unpacked(array)
-
-
-def listed(items: Any, most: int = 5) -> str:
-    """A few of ``items``, for an error message."""
-    shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items[:most]]
-    return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bayesreg.inputs.containers import listed
+from bayesreg.runtime import listed
 
 _DATE_KINDS = ("datetime64", "datetime", "date", "period")
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "timedelta64", "decimal")

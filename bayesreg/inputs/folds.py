@@ -15,12 +15,12 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 
-from bayesreg.inputs.containers import is_dask, is_xarray, unpack
-from bayesreg.inputs.data import Data, read_data
+from bayesreg.inputs.data import Data
 from bayesreg.inputs.settings import whole
 from bayesreg.inputs.timeline import Timeline
+from bayesreg.inputs.training import count_rows, read_labels
+from bayesreg.runtime import Selection
 
-type Selection = slice | np.ndarray
 type Fold = tuple[Selection, Selection]
 
 _SEED = 0
@@ -121,23 +121,6 @@ class FixedFolds:
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return len(self.folds)
-
-
-def count_rows(X: Any) -> int:
-    # A Dask collection of unknown length is refused by unpack.
-    if is_xarray(X) or (is_dask(X) and not isinstance(X.shape[0], int)):
-        return len(unpack(X, "X").values)
-    return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def read_labels(X: Any, y: Any = None, weights: Any = None, **vectors: Any) -> Data:
-    """Read and align everything but the values of X, for which a column of zeros stands in."""
-    blank = np.zeros((count_rows(X), 1))
-    labels = (
-        unpack(X, "X").rows if isinstance(X, pd.DataFrame | pd.Series) or is_xarray(X) else None
-    )
-    X = blank if labels is None else pd.DataFrame(blank, labels)
-    return read_data(X, blank if y is None else y, weights, **vectors)
 
 
 def require_order_in_time(data: Data) -> None:
@@ -249,7 +232,7 @@ def _timeline_for(cv: WalkForward, data: Data, name: str) -> Timeline:
     if len(cv.times) == data.given:
         times = read_labels(_given_rows(data), times=cv.times).times
         assert isinstance(times, pd.Index)
-        return Timeline.of(times if data.kept is None else times[data.kept])
+        return Timeline.of(times[data.positions])
     if data.timeline is None:
         raise ValueError(
             f"{name} holds {len(cv.times)} times, but there are {data.given} rows to split. Put "
@@ -279,7 +262,7 @@ def _as_given(cv: Any, data: Data, name: str) -> list[Fold]:
     if isinstance(cv, PredefinedSplit | FixedFolds):  # these count the rows of zero weight too
         return _of_kept_rows(list(cv.split(_given_rows(data))), data, name)
     X = data.rows.X if data.labels is None else pd.DataFrame(data.rows.X, data.index, copy=False)
-    y = data.rows.y[:, 0] if data.targets is None else data.rows.y
+    y = data.targets.squeezed(data.rows.y, 1)
     rows = np.arange(len(data))  # a splitter may give masks or lists
     return _checked([(rows[a], rows[b]) for a, b in cv.split(X, y, data.groups)], name)
 
@@ -287,7 +270,7 @@ def _as_given(cv: Any, data: Data, name: str) -> list[Fold]:
 def _of_kept_rows(splits: Any, data: Data, name: str) -> list[Fold]:
     """Renumber splits of the given rows, where some had zero weight."""
     position = np.full(data.given, -1)
-    position[slice(None) if data.kept is None else data.kept] = np.arange(len(data))
+    position[data.positions] = np.arange(len(data))
     try:
         pairs = [(position[train], position[test]) for train, test in splits]
     except (IndexError, TypeError, ValueError):

@@ -1,13 +1,11 @@
 """Numbers that data vendors write for a missing value, and CSV readers take at face value."""
 
-import warnings
 from collections import Counter
 
 import numpy as np
 
 from bayesreg.inputs.columns import Schema
-from bayesreg.inputs.containers import PACKAGE, listed
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime import Array, listed, warn
 
 _CODES = (-99.99, -999.0, -9999.0)
 
@@ -32,8 +30,7 @@ def count_codes(matrix: Array, schema: Schema, what: str) -> CodeCounts:
 def warn_of_codes(counts: CodeCounts) -> None:
     for (column, code), count in counts.most_common(1):
         if count > 1:
-            warnings.warn(
+            warn(
                 f"Column {column} holds {code:g} in {count} rows, which often stands for a "
-                f"missing value. If so, use .replace({code:g}, np.nan).dropna() first.",
-                skip_file_prefixes=PACKAGE,
+                f"missing value. If so, use .replace({code:g}, np.nan).dropna() first."
             )

@@ -1,6 +1,7 @@
 """Checks of the numbers and options that users set."""
 
 from collections.abc import Mapping
+from copy import copy
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.columns import Schema
-from bayesreg.inputs.containers import listed
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime import Array, listed
 
 
 def positive(name: str, value: Any) -> float:
@@ -66,6 +66,30 @@ def read_penalty_factor(factors: Any, schema: Schema) -> Array | None:
             "one for each, or a dict by column name."
         )
     return factors
+
+
+def write_penalty_factor(factors: Array | None, schema: Schema) -> Any:
+    """A keyword that gives these factors, by label where the columns have labels."""
+    if factors is None or schema.columns is None:
+        return copy(factors)
+    return dict(zip(schema.features[factors != 1], factors[factors != 1].tolist(), strict=True))
+
+
+def by_feature(name: str, given: Any, features: pd.Index) -> Array:
+    """A finite number for each feature, by label from a Series or dict, and else by position."""
+    if isinstance(given, Mapping | pd.Series):
+        given = pd.Series(given)
+        if len(given) != len(features) or not features.isin(given.index).all():
+            raise ValueError(
+                f"{name} is labelled {listed(given.index)}, but the features are "
+                f"{listed(features)}. Give one value for each, or an array to go by position."
+            )
+        given = given.reindex(features)
+    values = np.asarray(given)
+    is_numeric = values.dtype.kind in "biuf" and not np.ma.is_masked(given)
+    if not (is_numeric and values.shape == features.shape and np.isfinite(values).all()):
+        raise ValueError(f"{name} must be {len(features)} finite numbers, one for each feature.")
+    return values.astype(float)
 
 
 def _by_label(factors: Mapping | pd.Series, schema: Schema) -> Array:

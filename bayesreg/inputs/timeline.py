@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.dates import parse_times
+from bayesreg.runtime import Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Timeline:
         times = parse_times(times)
         return cls(times.factorize(sort=True)[0], times.is_monotonic_increasing)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Timeline":
+    def __getitem__(self, rows: Selection) -> "Timeline":
         is_run = isinstance(rows, slice) and rows.step in (None, 1)
         return Timeline(self.ranks[rows], self.is_sorted and is_run)
 
@@ -46,7 +47,7 @@ class Timeline:
         ranks = self.ranks[self.order]
         return Timeline(np.cumsum(np.diff(ranks, prepend=ranks[0]) > 0), True)
 
-    def rows(self, first: int, stop: int) -> slice | np.ndarray:
+    def rows(self, first: int, stop: int) -> Selection:
         """The rows at the ``first`` distinct time and up to, but not at, ``stop``."""
         ranks = self.in_order.ranks
         span = slice(*ranks.searchsorted([ranks[0] + first, ranks[0] + stop]).tolist())

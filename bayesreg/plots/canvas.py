@@ -10,10 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.transforms import offset_copy
 
-from bayesreg.analysis.checks import by_feature
-from bayesreg.inputs.containers import listed
-from bayesreg.inputs.settings import whole
-from bayesreg.numerics.problem import Array
+from bayesreg.inputs import Targets, by_feature, whole
+from bayesreg.runtime import Array, listed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -59,19 +57,9 @@ def chosen_features(names: pd.Index, sizes: Array, top: int, features: Any) -> n
     return positions
 
 
-def target_position(targets: pd.Index | None, target: Hashable) -> int:
-    if targets is None:
-        if target is not None:
-            raise ValueError(f"target={target!r} was given, but y had only one column.")
-        return 0
-    if target not in targets:
-        raise ValueError(f"y had several columns. Pass target= as one of {listed(targets)}.")
-    return targets.get_loc(target)
-
-
 def one_target(dataset: "xr.Dataset", target: Hashable) -> "xr.Dataset":
     targets = dataset.indexes.get("target")
-    position = target_position(targets, target)
+    position = Targets(targets).position(target)
     return dataset if targets is None else dataset.isel(target=position)
 
 

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesreg.analysis.checks import require_model
 from bayesreg.analysis.stability import Stability
-from bayesreg.estimators.bayesian_model import BayesianModel
-from bayesreg.estimators.point import PointModel
-from bayesreg.inputs.settings import probability
-from bayesreg.numerics.problem import Array
+from bayesreg.estimators.base import Estimator, fit_of
+from bayesreg.inference import BayesianFit
+from bayesreg.inputs import probability
 from bayesreg.plots.canvas import (
     GUIDE,
     PLAIN,
@@ -21,12 +19,12 @@ from bayesreg.plots.canvas import (
     legend_below,
     require_result,
     short_names,
-    target_position,
 )
+from bayesreg.runtime import Array
 
 
 def coefficients(
-    model: BayesianModel | PointModel,
+    model: Estimator,
     *,
     prob: float = 0.95,
     top: int = 20,
@@ -52,23 +50,26 @@ def coefficients(
         Which column of a 2-D y.
     ax : Axes, optional
     """
-    require_model(model, "plots.coefficients")
-    prob, position = probability(prob), target_position(model.targets_, target)
-    coef, totals = np.atleast_2d(model.coef_)[position], model._design.totals
-    spread = totals.spread
+    fit = fit_of(model, "plots.coefficients")
+    prob, position = probability(prob), fit.data.targets.position(target)
+    coef, spread = fit.coef[position], fit.design.totals.spread
     shown = chosen_features(model.features_, np.abs(coef) * spread, top, features)
     unit, rows = spread[shown] if per_sd else np.ones(len(shown)), np.arange(len(shown))
     mode: Array | None = coef
     bounds = None
-    if isinstance(model, BayesianModel):
-        bounds, mode = model._posteriors[position].coef_bounds(prob)[shown, :2], None
-        if hasattr(model, "_mode"):
-            # With lam given, map() does not warn of an all-zero mode, which the plot shows anyway.
-            mode = np.atleast_2d(model.map(model._median_lams()[position]).coef_)[position]
+    if isinstance(fit, BayesianFit):
+        bounds = fit.posteriors[position].coef_bounds(prob)
+        mode = None if fit.model.prior.penalty is None else fit.mode(fit.lams).coef[position]
     ax = _feature_rows(ax, model.features_, shown, per_sd)
     if bounds is not None:
         ax.plot(coef[shown] * unit, rows, "o", color="C0", markersize=5, label="posterior mean")
-        ax.hlines(rows, *bounds.T * unit, color="C0", label=f"{100 * prob:.10g}% interval")
+        ax.hlines(
+            rows,
+            bounds.lower[shown] * unit,
+            bounds.upper[shown] * unit,
+            color="C0",
+            label=f"{100 * prob:.10g}% interval",
+        )
     if mode is not None:
         style: dict[str, Any] = {"color": "C1", "markersize": 11, "markeredgewidth": 2}
         ax.plot(mode[shown] * unit, rows, "|", label="MAP", **style)

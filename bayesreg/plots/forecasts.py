@@ -8,14 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from bayesreg.inputs.dates import parse_times
+from bayesreg.inputs import Targets, parse_times
 from bayesreg.plots.canvas import (
     GUIDE,
     axes_or_new,
     feature_lines,
     plain_legend,
     require_result,
-    target_position,
     visible,
 )
 
@@ -40,7 +39,7 @@ def gain(
     ax : Axes, optional
     """
     require_result(result, ["predictions", "baseline", "times"], "gain", "walk_forward")
-    position = target_position(getattr(result.predictions, "columns", None), target)
+    position = Targets(getattr(result.predictions, "columns", None)).position(target)
     predictions, observed, baseline = (
         np.reshape(values, (len(values), -1))[:, position]
         for values in map(np.asarray, (result.predictions, result.observed, result.baseline))
@@ -92,11 +91,13 @@ def coefficient_history(
     require_result(result, ["predictions", "coefs"], "coefficient_history", "walk_forward")
     if result.coefs is None:
         raise ValueError("This result holds no coefficients. Evaluate a bayesreg model.")
-    targets = getattr(result.predictions, "columns", None)
-    target_position(targets, target)
-    coefs = result.coefs if targets is None else result.coefs[target]
+    targets = Targets(getattr(result.predictions, "columns", None))
+    width, position = result.coefs.shape[1] // len(targets), targets.position(target)
+    coefs = result.coefs.iloc[:, position * width : (position + 1) * width]
     (times, name), ax = _refit_times(result), axes_or_new(ax, 7.6)
-    feature_lines(ax, times, coefs.to_numpy(), coefs.columns, top, features, scale)
+    feature_lines(
+        ax, times, coefs.to_numpy(), coefs.columns.get_level_values(-1), top, features, scale
+    )
     _time_axis(ax, times, name)
     return ax
 

@@ -7,16 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter
 
-from bayesreg.analysis.checks import require_model
 from bayesreg.analysis.shrinkage import shrinkage as shrinkage_of
-from bayesreg.estimators.bayesian_model import BayesianModel
-from bayesreg.estimators.penalties import soft_threshold
-from bayesreg.estimators.point import PointModel
-from bayesreg.inputs.settings import positive
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.ridge import solve_ridge
-from bayesreg.numerics.summary import row_squares
-from bayesreg.numerics.tuning import path_coefficients
+from bayesreg.estimators.base import Estimator, fit_of
+from bayesreg.estimators.bayesian import BayesianEstimator
+from bayesreg.estimators.conversions import soft_threshold
+from bayesreg.estimators.point import PointEstimator
+from bayesreg.inputs import positive
+from bayesreg.linalg import row_squares
 from bayesreg.plots.canvas import (
     GUIDE,
     PLAIN,
@@ -24,15 +21,16 @@ from bayesreg.plots.canvas import (
     legend_below,
     one_target,
     short_names,
-    target_position,
     visible,
 )
+from bayesreg.runtime import Array
+from bayesreg.solvers import path_coefficients, solve_ridge
 
 _FACTOR_RANGE = -0.5, 1.5
 
 
 def shrinkage(
-    model: PointModel | BayesianModel,
+    model: Estimator,
     *,
     prob: float = 0.95,
     target: Hashable = None,
@@ -59,10 +57,10 @@ def shrinkage(
     values, factor = result["singular_value"].values, result["factor"].values
     if not len(values):
         raise ValueError("No penalised column of X varies, so there are no directions to draw.")
-    ax, is_ridge = axes_or_new(ax, 6.4, 4.6), "Ridge" in result.attrs["model"]
+    ax, is_ridge = axes_or_new(ax, 6.4, 4.6), model.fit_.model.prior.is_normal
     if label is None:
         label = result.attrs["model"]
-        label += f", lam {float(result['lam']):.3g}" if isinstance(model, PointModel) else ""
+        label += f", lam {float(result['lam']):.3g}" if isinstance(model, PointEstimator) else ""
     label += f": df {float(result['df']):.1f}"
     style: dict[str, Any] = {"markersize": 5 if len(values) <= 40 else 2.5}
     shown = np.clip(factor, *_FACTOR_RANGE)
@@ -114,9 +112,7 @@ def thresholding(lam: float = 2.0, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def constraint(
-    model: PointModel | BayesianModel, *, target: Hashable = None, ax: Axes | None = None
-) -> Axes:
+def constraint(model: Estimator, *, target: Hashable = None, ax: Axes | None = None) -> Axes:
     """The estimate as the point where a contour of the RSS touches the L2 or L1 ball.
 
     Parameters
@@ -127,17 +123,18 @@ def constraint(
         Which column of a 2-D y.
     ax : Axes, optional
     """
-    require_model(model, "plots.constraint")
-    point = model.map() if isinstance(model, BayesianModel) else model
-    design, position = point._design, target_position(point.targets_, target)
+    point = fit_of(
+        model.map() if isinstance(model, BayesianEstimator) else model, "plots.constraint"
+    )
+    design, position = point.design, point.data.targets.position(target)
     if design.width != 2 or np.count_nonzero(design.norms) != 2:
         raise ValueError(
             f"plots.constraint needs two features that vary and are penalised, but the model has "
             f"{np.count_nonzero(design.norms)} among {design.width}. Fit it to two columns."
         )
-    estimate = np.atleast_2d(point.coef_)[position]
+    estimate, exponent = point.coef[position], point.model.prior.exponent
     ols = path_coefficients(solve_ridge, design, np.zeros(1), position)[0]
-    ball = _ball(estimate, design.scaling.divisor, point._exponent)
+    ball = _ball(estimate, design.scaling.divisor, exponent)
     low, high = _frame(np.vstack([ball, ols]), design.scaling.divisor)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, 301).T), axis=-1)
 
@@ -147,22 +144,21 @@ def constraint(
 
     heights = distance(grid.reshape(-1, 2)).reshape(grid.shape[:2])
     touching = float(distance(estimate[None])[0])
-    ax, name = axes_or_new(ax, 5.0, 5.2), "ridge" if point._exponent == 2 else "lasso"
-    ax.fill(*ball.T, facecolor=("C0", 0.25), edgecolor="C0", label=f"L{point._exponent} ball")
+    ax, name = axes_or_new(ax, 5.0, 5.2), point.model.penalty.name
+    ax.fill(*ball.T, facecolor=("C0", 0.25), edgecolor="C0", label=f"L{exponent} ball")
     if heights.any():
         step = touching / 2 if touching > 1e-6 * heights.max() else heights.max() / 10
         surface = grid[..., 0], grid[..., 1], heights
         ax.contour(*surface, step * np.arange(1, 5), colors="C1", linewidths=[0.6, 1.6, 0.6, 0.6])
         ax.plot([], [], color="C1", label="contours of the RSS")
     ax.plot(*ols, "x", color="black", label="least squares")
-    lam = np.atleast_1d(point.lam_)[position]
-    ax.plot(*estimate, "o", color="C3", label=f"{name} at lam = {lam:.3g}")
+    ax.plot(*estimate, "o", color="C3", label=f"{name} at lam = {point.lams[position]:.3g}")
     ax.axhline(0, **GUIDE)
     ax.axvline(0, **GUIDE)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set_box_aspect(1)
     ax.set_anchor("SW")  # beside its labels, so that the layout leaves room for them
-    first, second = short_names(point.features_)
+    first, second = short_names(model.features_)
     ax.set_xlabel(f"coefficient of {first}", **PLAIN)
     ax.set_ylabel(f"coefficient of {second}", **PLAIN)
     legend_below(ax, 2)

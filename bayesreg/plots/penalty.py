@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesreg.analysis.checks import require_model
-from bayesreg.estimators.bayesian_model import BayesianModel
-from bayesreg.estimators.point import PointModel
-from bayesreg.numerics.problem import Array
-from bayesreg.numerics.sampled_posterior import SampledPosterior
+from bayesreg.estimators.base import fit_of
+from bayesreg.estimators.bayesian import BayesianEstimator
+from bayesreg.estimators.point import PointEstimator
+from bayesreg.inference import BayesianFit, PointFit
 from bayesreg.plots.canvas import (
     GUIDE,
     axes_or_new,
@@ -20,8 +19,8 @@ from bayesreg.plots.canvas import (
     one_target,
     penalty_axis,
     require_result,
-    target_position,
 )
+from bayesreg.runtime import Array
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -90,8 +89,8 @@ def bias_variance(result: "xr.Dataset", *, ax: Axes | None = None) -> Axes:
 
 
 def cv_curve(
-    model: PointModel,
-    posterior: BayesianModel | None = None,
+    model: PointEstimator,
+    posterior: BayesianEstimator | None = None,
     *,
     target: Hashable = None,
     ax: Axes | None = None,
@@ -108,8 +107,8 @@ def cv_curve(
         Which column of a 2-D y.
     ax : Axes, optional
     """
-    require_model(model, "plots.cv_curve")
-    if not isinstance(model, PointModel) or model._curve is None:
+    fit = fit_of(model, "plots.cv_curve")
+    if not isinstance(fit, PointFit) or fit.curve is None:
         raise ValueError(
             "plots.cv_curve needs a tuned model first, such as Ridge().fit(X, y). A Bayesian "
             "model goes second."
@@ -121,7 +120,7 @@ def cv_curve(
     penalty_axis(ax, lams, curve.attrs["penalty_applies_to"])
     ax.plot(lams, mse, color="C0", label="held-out error, ± 1 se")
     ax.fill_between(lams, mse - se, mse + se, color="C0", alpha=0.2, linewidth=0)
-    chosen = np.atleast_1d(model.lam_)[target_position(model.targets_, target)]
+    chosen = fit.lams[fit.data.targets.position(target)]
     if np.isfinite(chosen):
         ax.axvline(chosen, color="C0", linestyle="--", label=f"tuned lam = {chosen:.3g}")
     bottom, top = np.min(mse - se), np.max(mse + se)
@@ -153,29 +152,29 @@ def _error_limits(ax: Axes, bottom: float, top: float, room_below: bool) -> None
     ax.set_yticks([], minor=True)
 
 
-def _posterior_log_lams(posterior: BayesianModel, model: PointModel, target: Hashable) -> Array:
-    """Draws of ``log(lam)``, or evenly spaced quantiles where the posterior is exact."""
-    require_model(posterior, "plots.cv_curve")
-    if not isinstance(model, getattr(posterior, "_mode", ())):
+def _posterior_log_lams(
+    posterior: BayesianEstimator, model: PointEstimator, target: Hashable
+) -> Array:
+    """Evenly spaced quantiles of ``log(lam)``."""
+    fit, tuned = fit_of(posterior, "plots.cv_curve"), model.fit_
+    if not isinstance(fit, BayesianFit) or fit.model.prior.name != tuned.model.prior.name:
         raise ValueError(
             f"The lam of {type(posterior).__name__} is not that of {type(model).__name__}. Pair "
             "Ridge with BayesianRidge, or Lasso with BayesianLasso."
         )
-    if posterior._design.scaling.standardized != model._design.scaling.standardized:
+    if fit.model.standardized != tuned.model.standardized:
         raise ValueError(
             "The two penalties are for differently scaled columns, so they cannot share an axis. "
-            f"Tune {type(model).__name__}(standardize={posterior._design.scaling.standardized})."
+            f"Tune {type(model).__name__}(standardize={fit.model.standardized})."
         )
-    ours, theirs = model._design.scaling.divisor, posterior._design.scaling.divisor
+    ours, theirs = tuned.design.scaling.divisor, fit.design.scaling.divisor
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-6, atol=0):
         raise ValueError(
             "The two models penalise different columns, so they cannot share an axis. Fit both "
             "to the same X, with the same weights and penalty_factor."
         )
-    one = posterior._posteriors[target_position(posterior.targets_, target)]
-    if isinstance(one, SampledPosterior):
-        return posterior._spec.log_lam(one.draws.sigma, one.draws.scale).ravel()
-    return one.log_ratio_quantile((np.arange(10_000) + 0.5) / 10_000)
+    one = fit.posteriors[fit.data.targets.position(target)]
+    return one.log_lam_quantile((np.arange(10_000) + 0.5) / 10_000)
 
 
 def _draw_posterior(ax: Axes, log_lams: Array) -> None:

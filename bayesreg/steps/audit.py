@@ -10,9 +10,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 from scipy import sparse
 
-from bayesreg.numerics.problem import Array
-from bayesreg.priors import LAPLACE
-from bayesreg.steps.base import Point
+from bayesreg.inference.pymc.step import Point
+from bayesreg.runtime import Array
 from bayesreg.steps.graph import INTERPRETED, PointFunction, UnsupportedModelError
 from bayesreg.steps.regression import Parts, Regression
 from bayesreg.steps.structure import Roles, Structure, is_flat, model_terms
@@ -122,9 +121,10 @@ class Audit:
         if regression.local_name is not None:
             local = np.exp(point[regression.local_name].ravel()) / parts.local_unit
             expected.append((roles.local, np.log(2 / math.pi / (local + 1 / local)), 0.0))
-            scale = scale * local
-        laplace = -np.abs(beta) / scale - np.log(2 * scale)
-        of_beta = laplace if regression.prior is LAPLACE else _log_normal(beta, scale)
+            of_beta = _log_normal(beta, scale * local)
+        else:
+            density = np.vectorize(regression.prior.mixing.log_density, otypes=[float])
+            of_beta = density(beta / scale) - np.log(scale)
         expected.append((self._structure.beta, of_beta, 0.0))
 
         of_effects = _log_normal(effects - parts.effect_mean, parts.effect_sd)

@@ -10,7 +10,7 @@ from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
-from bayesreg.steps.base import Point
+from bayesreg.inference.pymc.step import Point
 
 INTERPRETED = {"mode": "FAST_COMPILE"}  # for what is called too rarely to repay a compilation
 _SUMS = (scalar.Add, scalar.Sub, Join, MakeVector)

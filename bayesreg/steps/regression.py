@@ -7,10 +7,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
-from bayesreg.kernels.hyperparameters import Hyperparameters
-from bayesreg.numerics.problem import Array
-from bayesreg.steps.base import Point
+from bayesreg.inference.pymc.step import Point
+from bayesreg.runtime import Array
+from bayesreg.sampling.hyperprior import Moves
 from bayesreg.steps.graph import INTERPRETED, PointFunction
+from bayesreg.steps.hyperparameters import Hyperparameters
 from bayesreg.steps.structure import Roles, Structure, is_flat
 
 _LONG_STEP = 2.0**60  # along a coefficient, so that the rest of the mean vanishes in rounding
@@ -29,7 +30,7 @@ class Parts(NamedTuple):
     effect_sd: Array
 
 
-class Columns:
+class MeanColumns:
     """Reads the matrices that multiply variables in the mean, at a ``reference`` point."""
 
     def __init__(self, structure: Structure, reference: Point) -> None:
@@ -62,7 +63,9 @@ class Regression:
     scale are the first row's noise sd and the first coefficient's prior scale.
     """
 
-    def __init__(self, structure: Structure, roles: Roles, columns: Columns, options: dict) -> None:
+    def __init__(
+        self, structure: Structure, roles: Roles, columns: MeanColumns, options: dict
+    ) -> None:
         self.prior = structure.prior(roles)
         self._shapes = {name: value.shape for name, value in columns.reference.items()}
         self.matrix = np.hstack([columns[term] for term in (*roles.effects, structure.beta)])
@@ -76,15 +79,17 @@ class Regression:
         self._parts = PointFunction(parts, structure.model.value_vars, options)
         in_scale = structure.free_in([parts.prior_scale])
         in_rows = structure.free_in([parts.noise, parts.effect_mean, parts.effect_sd])
-        self._in_scale = [i for i, scalar in enumerate(roles.scalars) if scalar in in_scale]
-        # These can move while the effects are integrated out.
-        self.in_scale_alone = [i for i in self._in_scale if roles.scalars[i] not in in_rows]
+        of_scale = [i for i, scalar in enumerate(roles.scalars) if scalar in in_scale]
+        others = [i for i in range(len(roles.scalars)) if i not in of_scale]
+        self.moves_given_effects = Moves.of(self.prior, others, [], of_scale)
+        alone = [i for i in of_scale if roles.scalars[i] not in in_rows]
+        self.moves_without_effects = Moves.of(self.prior, [], alone, [])
         self._levels = _compile_levels(structure, roles, parts, options)
 
     def parts(self, point: Point) -> Parts:
         return Parts(*self._parts(point))
 
-    def hyperparameters(self, point: Point) -> Hyperparameters:
+    def hyperparameters(self, point: Point, moves: Moves) -> Hyperparameters:
         """The scalars, with their prior given the rest of ``point``."""
         arguments = dict(point)
 
@@ -92,7 +97,7 @@ class Regression:
             arguments[_SCALARS] = values
             return self._levels(arguments)[0].tolist()
 
-        return Hyperparameters(self.read(self.scalar_names, point), evaluate, self._in_scale)
+        return Hyperparameters(self.read(self.scalar_names, point), evaluate, moves)
 
     def read(self, names: Sequence[str], point: Point) -> Array:
         """These variables' values, end to end."""
@@ -108,7 +113,7 @@ class Regression:
         return written
 
 
-def _symbolic_parts(structure: Structure, roles: Roles, columns: Columns) -> Parts:
+def _symbolic_parts(structure: Structure, roles: Roles, columns: MeanColumns) -> Parts:
     def shape(variable: Any) -> tuple[int, ...]:
         return columns.reference[structure.value(variable).name].shape
 

@@ -1,6 +1,5 @@
 """The step method for a shrunk block of coefficients in any PyMC model."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,25 +7,21 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayesreg.kernels.interweaving import ALL_THEN_NONE, firmnesses_for
-from bayesreg.kernels.kernel import (
-    CollapsedKernel,
-    CoordinateKernel,
-    Kernel,
-    joint_kernel_for,
-)
-from bayesreg.kernels.linear_terms import Compressor, IntegratedEffects, given_effects
-from bayesreg.numerics.problem import State
-from bayesreg.numerics.scales import Scales
+from bayesreg.inference.pymc.step import KernelStep, Point
+from bayesreg.linalg import Problem
+from bayesreg.model import Scales
+from bayesreg.sampling.hyperprior import Moves
+from bayesreg.sampling.kernel import CollapsedKernel, CoordinateKernel, Kernel, joint_kernel_for
+from bayesreg.sampling.share import ShareHyperprior
+from bayesreg.sampling.state import State
 from bayesreg.steps.audit import Audit
-from bayesreg.steps.base import KernelStep, Point
+from bayesreg.steps.effects import Compressor, IntegratedEffects, given_effects
 from bayesreg.steps.graph import INTERPRETED, UnsupportedModelError
-from bayesreg.steps.regression import Columns, Regression
+from bayesreg.steps.regression import MeanColumns, Regression
 from bayesreg.steps.structure import Roles, Structure, free_variables
 
 _MOST_UNLISTED_EFFECTS = 200  # their columns are dense, and cost the cube of their number
 _AUDIT_EVERY = 100  # draws
-_SCALE_MOVES = 2  # to a draw, while the effects are integrated out
 
 
 class ShrinkageStep(KernelStep):
@@ -82,7 +77,7 @@ class ShrinkageStep(KernelStep):
         beta, *listed = free_variables(model, vars)
         structure = Structure(model, beta)
         self._audit = Audit(structure)
-        columns = Columns(structure, self._audit.reference_point())
+        columns = MeanColumns(structure, self._audit.reference_point())
         self._roles = _checked_roles(structure, listed, columns, self._audit)
         self._regression = Regression(structure, self._roles, columns, compile_kwargs or {})
         taken = [beta, *listed, *([] if self._roles.local is None else [self._roles.local])]
@@ -118,48 +113,38 @@ class ShrinkageStep(KernelStep):
         local = np.where(theta == 0, 1.0, prior.draw_local(theta / parts.prior_scale[0], rng))
         state = State(theta, local, float(parts.noise[0]), float(parts.prior_scale[0]))
 
-        scalars = regression.hyperparameters(point)
-        held = given_effects(whole, regression.read(regression.effect_names, point))
-        joint = joint_kernel_for(held)
-        if joint is CollapsedKernel and scalars.values.size:
-            state = scalars.collapse(held, state, rng)
-            point |= regression.write(regression.scalar_names, scalars.values)
-            parts = regression.parts(point)
-
         integrated = IntegratedEffects(whole, parts.effect_mean, parts.effect_sd, state.sigma)
-        state = self._advance(joint, integrated, state)
-        indices, firmnesses = regression.in_scale_alone, firmnesses_for(prior)
-        for _ in range(_SCALE_MOVES):
-            state = scalars.interweave(indices, firmnesses, integrated.problem, prior, state, rng)
-            state = self._advance(CoordinateKernel, integrated, state)
+
+        def advance(kind: type[Kernel], problem: Problem, moves: Moves, state: State) -> State:
+            scalars = regression.hyperparameters(point, moves)
+            # With nothing to move, the whole loop can be compiled.
+            hyperprior = (
+                scalars
+                if moves.directions.size
+                else ShareHyperprior(Scales.given(None, *state[2:]))
+            )
+            kernel = kind(problem, hyperprior, prior, state, dense_rows=integrated.dense_rows)
+            state = kernel.advance(state, rng, 1).at(0)
+            point.update(regression.write(regression.scalar_names, scalars.values))
+            return state
+
+        joint = joint_kernel_for(integrated.problem)
+        for kind in joint, CoordinateKernel:
+            state = advance(kind, integrated.problem, regression.moves_without_effects, state)
         effects = integrated.draw(state.theta, rng)
         point |= regression.write(regression.effect_names, effects)
-        point |= regression.write(regression.scalar_names, scalars.values)
-
-        scalars = regression.hyperparameters(point)  # their prior may involve the new effects
-        held = given_effects(whole, effects)
-        state = scalars.interweave(
-            range(scalars.values.size), ALL_THEN_NONE, held, prior, state, rng
-        )
-        point |= regression.write(regression.scalar_names, scalars.values)
+        moves = regression.moves_given_effects
+        kind = joint if joint is CollapsedKernel and moves.directions.size else CoordinateKernel
+        state = advance(kind, given_effects(whole, effects), moves, state)
         point |= regression.write([regression.beta_name], state.theta * relative_scale)
         if regression.local_name is not None:
             local_scale = np.sqrt(state.local) * regression.parts(point).local_unit
             point |= regression.write([regression.local_name], np.log(local_scale))
         return point
 
-    def _advance(self, kind: type[Kernel], integrated: IntegratedEffects, state: State) -> State:
-        """Update theta and the local variances, at the state's sigma and scale."""
-        log_ratio = 2.0 * math.log(state.sigma / state.scale)
-        known = Scales(log_ratio, state.sigma, state.scale, log_ratio, 1.0, 1.0)
-        prior = self._regression.prior
-        kernel = kind(integrated.problem, known, prior, state, dense_rows=integrated.dense_rows)
-        draws = kernel.advance(state, self.rng, 1)
-        return state._replace(theta=draws.theta[0], local=draws.local[0])
-
 
 def _checked_roles(
-    structure: Structure, listed: Sequence[Any], columns: Columns, audit: Audit
+    structure: Structure, listed: Sequence[Any], columns: MeanColumns, audit: Audit
 ) -> Roles:
     """The roles of the listed variables, and of any others that can move along with them."""
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pymc as pm
 from pymc.logprob.transforms import LogTransform
 
-from bayesreg.priors import HORSESHOE, LAPLACE, NORMAL, Prior
+from bayesreg.model import HorseshoePrior, LaplacePrior, NormalPrior, Prior
 from bayesreg.steps.graph import UnsupportedModelError, multipliers, sources
 
 
@@ -70,8 +70,8 @@ class Structure:
 
     def prior(self, roles: Roles) -> Prior:
         if roles.local is not None:
-            return HORSESHOE
-        return NORMAL if _follows(self.beta, pm.Normal) else LAPLACE
+            return HorseshoePrior()
+        return NormalPrior() if _follows(self.beta, pm.Normal) else LaplacePrior()
 
     def with_variable(self, roles: Roles, variable: Any) -> Roles:
         """Add a variable in the part that it plays, or raise if it can play none."""

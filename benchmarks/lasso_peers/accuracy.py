@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.lasso_peers.external import PeerNotInstalledError
 from benchmarks.lasso_peers.runners import Peer
 from benchmarks.report import ABSENT, Timing

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.timing import time_cap
 
 

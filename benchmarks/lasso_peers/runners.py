@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.lasso_peers.external import ExternalSolver, PeerNotInstalledError
 from benchmarks.timing import best_of
 

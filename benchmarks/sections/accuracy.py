@@ -12,7 +12,7 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.preprocessing import StandardScaler
 
 import bayesreg as br
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.models import bayesian
 from benchmarks.problems import REAL, Problem, load
 from benchmarks.report import NOT_INSTALLED, Report

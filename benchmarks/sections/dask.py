@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 
 import bayesreg as br
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.problems import Problem, Shape, generator, simulate
 from benchmarks.report import NOT_INSTALLED, Report, duration, ratio, size
 from benchmarks.sections import Settings

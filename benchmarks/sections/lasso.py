@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import bayesreg as br
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.lasso_peers.accuracy import Measurement, Trial, relative_gap
 from benchmarks.lasso_peers.runners import EXTERNAL, PATH_PEERS, SINGLE_FIT_PEER
 from benchmarks.problems import LARGE, MEDIUM, TINY, UNTUNED, Problem, load

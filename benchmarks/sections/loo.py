@@ -6,7 +6,7 @@ import xarray as xr
 from scipy import special, stats
 
 import bayesreg as br
-from bayesreg.numerics.problem import Array
+from bayesreg.runtime.arrays import Array
 from benchmarks.models import bayesian
 from benchmarks.problems import Problem, Shape, generator, simulate
 from benchmarks.report import Report, verdict

@@ -1,0 +1,138 @@
+"""Our MAP beside independent routes to it."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from sklearn import linear_model
+from sklearn.base import clone
+
+from bayesreg.estimators.base import Estimator, fit_of
+from bayesreg.estimators.bayesian import BayesianEstimator
+from bayesreg.estimators.report import SummaryFrame
+from bayesreg.inference import Fit, Spec, fit_given
+from bayesreg.inputs import Data, read_penalty_factor, write_penalty_factor
+from bayesreg.linalg import Rows
+from bayesreg.model import Model, Scales
+from bayesreg.runtime import Array
+
+if TYPE_CHECKING:
+    from bayesreg.inference.pymc.mode import Mode
+
+
+def compare_map(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+    """The MAP by our closed form, beside routes that share no solver with it.
+
+    Parameters
+    ----------
+    model : Ridge, Lasso, BayesianRidge or BayesianLasso
+        It gives the penalty, by ``lam_`` or ``map()``. An unfitted one is cloned and fitted.
+    X, y, sample_weight
+        The training data, with one target.
+
+    Returns
+    -------
+    DataFrame
+        A row for each feature. ``map`` is ours, ``sklearn`` is scikit-learn's at the same penalty,
+        and ``pymc`` maximises the PyMC model's log density numerically. Ridge also has
+        ``normal_equations``. ``attrs`` holds ``lam``, and the PyMC model's ``log_density`` at each
+        column.
+    """
+    if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
+        model = clone(model).fit(X, y, sample_weight)
+    fit = fit_of(model, "compare_map")
+    point = model.map().fit_ if isinstance(model, BayesianEstimator) else fit
+    data = model.read(X, y, sample_weight)
+    for targets in data.targets, fit.data.targets:
+        targets.require_one("compare_map")
+    keyword = write_penalty_factor(point.model.penalty_factor, point.data.schema)
+    factor, lam = read_penalty_factor(keyword, data.schema), float(point.lams[0])
+    terms = tuple(
+        term._replace(features=np.arange(data.schema.n_features)) for term in point.model.terms
+    )
+    ours = fit_given(replace(point.model, terms=terms, penalty_factor=factor), data)
+    if not _is_same_fit(ours, point, data):
+        raise ValueError(
+            "These are not the data that the model was fitted on. Pass the same X, y and "
+            "sample_weight, or an unfitted model."
+        )
+    routes = {"map": ours.coef[0]} | _textbook_routes(data.rows, ours.model, lam)
+    notes = [f"lam {lam:.6g}, for {ours.model.columns_note}"]
+    attrs: dict[str, Any] = {"lam": lam, "notes": notes}
+    if 0 < lam < np.inf and len(ours.design.scaling.penalised):
+        mode = _pymc_mode(ours, data, getattr(model, "sigma_", None) or fit.model.family.sigma)
+        routes["pymc"] = mode.maximise()
+        attrs["log_density"] = {name: mode.log_density(beta) for name, beta in routes.items()}
+    frame = SummaryFrame(routes, data.schema.features)
+    frame.attrs = attrs
+    return frame
+
+
+def _is_same_fit(ours: Fit, theirs: Fit, data: Data) -> bool:
+    """By the fitted values, which are unique even where the lasso's coefficients are not."""
+    X, order = data.rows.X, data.schema.features.get_indexer(theirs.data.schema.features)
+    if len(order) != X.shape[1]:
+        return False
+    fitted = theirs.mean(X if (order < 0).any() else X[:, order])
+    return np.allclose(ours.mean(X), fitted, rtol=1e-12, atol=1e-6 * data.rows.y.std())
+
+
+def _textbook_routes(rows: Rows, model: Model, lam: float) -> dict[str, Array]:
+    """Centre, scale and partial out the unpenalised columns afresh, then call other solvers."""
+    X, y, weights, exponent = rows.X, rows.y[:, 0], rows.precisions, model.prior.exponent
+    if model.fit_intercept:
+        X, y = X - X[0], y - y[0]
+        X, y = X - np.average(X, axis=0, weights=weights), y - np.average(y, weights=weights)
+    spread = np.sqrt(np.average(X**2, axis=0, weights=weights))
+    factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
+    varies = spread > 1e-15 * np.abs(rows.X[0])
+    free, penalised = varies & (factor == 0), varies & (factor > 0) & (factor < np.inf)
+    divisor = (np.where(model.standardized, spread, 1.0) * factor ** (1 / exponent))[penalised]
+    X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+    partial = np.linalg.pinv(X[:, free] / spread[free]) / spread[free, None]
+    A, z = X[:, penalised] / divisor, y
+    A, z = A - X[:, free] @ (partial @ A), z - X[:, free] @ (partial @ z)
+
+    routes = {}
+    solvers = {"sklearn": _sklearn_lasso} if exponent == 1 else _RIDGE_SOLVERS
+    for name, solve in solvers.items():
+        beta = np.zeros(X.shape[1])
+        if lam < np.inf and penalised.any():
+            beta[penalised] = (solve(A, z, lam) if lam else linalg.lstsq(A, z, 1e-13)[0]) / divisor
+        beta[free] = partial @ (y - X @ beta)
+        routes[name] = beta
+    return routes
+
+
+def _sklearn_ridge(A: Array, z: Array, lam: float) -> Array:
+    return linear_model.Ridge(alpha=lam, fit_intercept=False, solver="svd").fit(A, z).coef_
+
+
+def _normal_equations(A: Array, z: Array, lam: float) -> Array:
+    """Set the gradient of the negative log posterior to zero, in the smaller of its two forms."""
+    if A.shape[1] <= len(A):
+        return np.linalg.solve(A.T @ A + lam * np.eye(A.shape[1]), A.T @ z)
+    return A.T @ np.linalg.solve(A @ A.T + lam * np.eye(len(A)), z)
+
+
+_RIDGE_SOLVERS = {"sklearn": _sklearn_ridge, "normal_equations": _normal_equations}
+
+
+def _sklearn_lasso(A: Array, z: Array, lam: float) -> Array:
+    peer = linear_model.Lasso(lam / (2 * len(A)), fit_intercept=False, tol=1e-13, max_iter=200_000)
+    return peer.fit(A, z).coef_
+
+
+def _pymc_mode(ours: Fit, data: Data, sigma: float | None) -> "Mode":
+    """The mode depends on the scales only through lam, so any sigma serves."""
+    from bayesreg.inference.pymc.mode import Mode
+
+    design, exponent = ours.design, ours.model.prior.exponent
+    sigma = sigma or math.sqrt(design.totals.y_squares[0] / design.totals.n_rows) or 1.0
+    scale = (2 / exponent * sigma**2 / ours.lams[0]) ** (1 / exponent)
+    even = math.log(design.norms @ design.norms / design.totals.n_rows or 1.0)
+    scales = Scales.given(None, sigma, scale, even)
+    return Mode(Spec(ours.model, design, scales, data.schema, data.targets), data.rows)

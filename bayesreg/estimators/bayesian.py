@@ -1,0 +1,278 @@
+"""The interface of every Bayesian estimator."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.estimators.base import Estimator, fit_of
+from bayesreg.estimators.point import PointEstimator
+from bayesreg.estimators.report import interval_frame, summary_frame
+from bayesreg.inference import BayesianFit, checked, diagnostics, draw_from, fit_posterior
+from bayesreg.inputs import (
+    Data,
+    non_negative,
+    one_of,
+    positive,
+    probability,
+    read_seed,
+    require_agreement,
+    whole,
+    write_penalty_factor,
+)
+from bayesreg.model import Model, Prior, Sampling
+from bayesreg.runtime import Array, warn
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+
+    from bayesreg.inference.loo.result import LooResult
+
+DRAWS, CHAINS = 1000, 4
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BayesianEstimator(Estimator[BayesianFit]):
+    """A linear model with a posterior. Scales that are not given are learned."""
+
+    _ratio_name: ClassVar[str] = ""  # the keyword for (sigma / scale) ** exponent
+    _mode: ClassVar[type[PointEstimator]]
+
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the posterior. The model keeps a copy of the rows.
+
+        Parameters
+        ----------
+        X : table
+        y : vector, or for ridge a table with a column for each target
+        sample_weight : vector, optional
+            Precisions: row i has the noise variance ``sigma**2 / w[i]``. A zero deletes the row.
+        """
+        data = self.read(X, y, sample_weight)
+        fit = fit_posterior(self.to_model(data), data)
+        return self.adopt(replace(fit, data=replace(data, rows=data.rows.copy())))
+
+    def to_model(self, data: Data) -> Model[Sampling]:
+        names = self._ratio_name, "sigma", self._prior.scale_name
+        ratio, sigma, scale = map(self._given, names)
+        if ratio and sigma and scale:
+            power = self._prior.exponent
+            formula = " / ".join(name + "^2" * (power == 2) for name in names[1:])
+            require_agreement(names[0], ratio, (sigma / scale) ** power, formula)
+        standardized = one_of("standardize", self.standardize, "auto", True, False)
+        if standardized == "auto":
+            standardized = ratio is None and scale is None
+        sampling = _sampling(
+            self.random_state, getattr(self, "draws", DRAWS), getattr(self, "chains", CHAINS)
+        )
+        return self._model(data, bool(standardized), self._prior_at(scale, ratio), sampling)
+
+    def _prior_at(self, scale: float | None, ratio: float | None) -> Prior:
+        if np.shape(share := vars(self)["r2_prior"]) != (2,):
+            raise ValueError(f"r2_prior must be a Beta's two numbers, not {share!r}.")
+        a, b = (positive("Each number in r2_prior", value) for value in share)
+        return self._prior(scale=scale, ratio=ratio, share=(a, b))
+
+    def _attributes(self, fit: BayesianFit) -> dict[str, Any]:
+        return super()._attributes(fit) | {"sigma_": fit.data.targets.squeezed(fit.sigma, 0)}
+
+    @property
+    def _proper(self) -> BayesianFit:
+        """The fit, if it has a posterior."""
+        _ = fit_of(self).posteriors
+        return self.fit_
+
+    @property
+    def coef_sd_(self) -> Array:
+        """The posterior standard deviations of the coefficients, shaped like ``coef_``."""
+        return fit_of(self).coef_sd.reshape(self.coef_.shape).copy()
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        """``r_hat`` and ``ess_bulk`` of every parameter in the fit, or NaN for a fixed one."""
+        if (fit := self._proper).run is None or fit.model.prior.is_normal:
+            raise AttributeError("This posterior is exact, so there are no chains to diagnose.")
+        return diagnostics(fit.spec, fit.run) if fit.run.table is None else fit.run.table
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """The posterior of each coefficient.
+
+        Returns
+        -------
+        DataFrame
+            By feature (and target): ``mean``, ``sd``, the equal-tailed interval, as ``lower_95``
+            and ``upper_95`` by default, and ``p_positive``. It prints the intercept, sigma and the
+            penalty below, from ``attrs["notes"]``.
+        """
+        return summary_frame(self._proper, probability(prob))
+
+    def _overview(self) -> pd.DataFrame:
+        return self.summary() if self.fit_.has_posterior else super()._overview()
+
+    def predict(self, X: Any, return_std: bool = False, *, sample_weight: Any = None) -> Any:
+        """The posterior predictive mean, and optionally its standard deviation.
+
+        Parameters
+        ----------
+        X : table
+        return_std : bool, default False
+            The standard deviation is of a new y: it includes the noise, and the uncertainty in the
+            coefficients, the intercept and the scales.
+        sample_weight : vector, optional
+            The new rows' precisions. By default each has the mean training weight.
+
+        Returns
+        -------
+        ndarray, or a pair of them
+        """
+        mean = super().predict(X)
+        return (
+            (mean, self._by_row(BayesianFit.sds, X, None, sample_weight)[0]) if return_std else mean
+        )
+
+    def predict_interval(self, X: Any, prob: float = 0.95, *, sample_weight: Any = None) -> Any:
+        """Equal-tailed intervals for new values of y. ``sample_weight`` is as for `predict`.
+
+        Returns
+        -------
+        ndarray or DataFrame
+            Rows x 2, labelled if X is. For a 2-D y, rows x targets x 2, or two columns a target.
+        """
+        intervals = partial(BayesianFit.intervals, prob=probability(prob))
+        bounds, labels = self._by_row(intervals, X, None, sample_weight)
+        return (
+            bounds
+            if labels is None
+            else interval_frame(bounds, labels, self.fit_.data.targets, prob)
+        )
+
+    def log_predictive_density(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The log posterior predictive density of each new row, in the units of y.
+
+        Returns
+        -------
+        ndarray, Series or DataFrame
+            Shaped like y, and labelled if X or y is.
+        """
+        if y is None:
+            raise ValueError("log_predictive_density needs the y of each row, but y is None.")
+        densities, labels = self._by_row(BayesianFit.log_densities, X, y, sample_weight)
+        if labels is None:
+            return densities
+        targets = replace(self.fit_.data.targets, name=getattr(y, "name", None))
+        return targets.labelled(densities.reshape(len(labels), len(targets)), labels)
+
+    def map(self, lam: float | None = None) -> PointEstimator:
+        """The posterior mode of the coefficients at a fixed penalty.
+
+        Parameters
+        ----------
+        lam : float, optional
+            By default the posterior median of the penalty. A joint mode over the scales does not
+            exist.
+
+        Returns
+        -------
+        Ridge or Lasso
+            Fitted, with ``lam_`` and the ``standardize`` that the penalty goes with.
+        """
+        fit = fit_of(self)
+        if lam is not None and np.ndim(lam):
+            raise ValueError(f"lam must be one number, not {lam!r}.")
+        mode = fit.mode(fit.lams if lam is None else non_negative("lam", lam).repeat(len(fit.coef)))
+        is_null = fit.design.norms.any() and not mode.coef[:, fit.design.scaling.penalised].any()
+        if lam is None and is_null and not fit.model.penalty.is_linear:
+            warn(
+                f"At lam = {fit.lams[0]:.4g} every penalised coefficient of the mode is zero, "
+                "though the posterior mean's are not. For a sparse estimate, tune a Lasso()."
+            )
+        return self._mode(
+            lam=fit.data.targets.labelled(mode.lams.copy()),
+            standardize=fit.model.standardized,
+            fit_intercept=fit.model.fit_intercept,
+            penalty_factor=write_penalty_factor(fit.model.penalty_factor, fit.data.schema),
+        ).adopt(mode)
+
+    def to_pymc(self) -> "pm.Model":
+        """A new ``pm.Model`` of the same posterior, with the variable names of `sample`."""
+        from bayesreg.inference.pymc.model import build_model
+
+        return build_model(self._proper.spec, self.fit_.data.rows)
+
+    def sample(
+        self,
+        draws: int | None = None,
+        chains: int | None = None,
+        *,
+        sampler: str = "gibbs",
+        random_state: Any = None,
+    ) -> "xr.DataTree":
+        """Draw from the posterior through ``pm.sample``. The model itself does not change.
+
+        Parameters
+        ----------
+        draws, chains : int, optional
+            By default 4 chains of 1000, or the estimator's own numbers. With no arguments at all,
+            a model that sampled in ``fit`` returns those draws.
+        sampler : {"gibbs", "nuts"}, default "gibbs"
+            Our step method, or PyMC's NUTS on `to_pymc` as an independent check.
+        random_state : int or generator, optional
+            By default the seed of the fit.
+
+        Returns
+        -------
+        xarray.DataTree
+            For ArviZ. ``posterior`` holds ``beta``, ``intercept``, ``sigma``, ``log_lam``,
+            ``signal_share`` and ``tau`` or ``b``. Where rows have high leverage,
+            ``log_likelihood`` and ``posterior_predictive`` are conditional on the other rows:
+            ``attrs["pointwise"]`` says which.
+        """
+        from bayesreg.inference.tree import build_tree
+
+        fit, own = self._proper, self.fit_.model.method
+        by_nuts = one_of("sampler", sampler, "gibbs", "nuts") == "nuts"
+        asked = random_state, draws, chains
+        sampling = _sampling(
+            *(old if new is None else new for old, new in zip(own, asked, strict=True))
+        )
+        run = fit.run
+        if run is None or by_nuts or any(new is not None for new in asked):
+            run = checked(
+                fit.spec, draw_from(fit.spec, sampling, fit.data.rows if by_nuts else None)
+            )
+        return build_tree(fit, run, sampling.seed)
+
+    def loo(self, *, assume_independent: bool = False) -> "LooResult":
+        """Leave-one-out cross-validation from this one fit, with the scales relearned for each row.
+
+        It is exact for ridge. Other priors use ArviZ's PSIS, with the coefficients integrated out
+        where rows have high leverage. A row that these shortcuts cannot score is refitted. Column
+        scales and the prior keep their values from all of X.
+
+        Parameters
+        ----------
+        assume_independent : bool, default False
+            Allow dated rows. Leave-one-out trains on their future, so it is no test of a forecast.
+
+        Returns
+        -------
+        LooResult
+            An ``az.ELPDDataLOO`` with ``r2``, ``r2_se``, ``predictions`` and ``pit`` too.
+        """
+        from bayesreg.inference.loo.scoring import leave_one_out
+
+        if self._proper.data.is_dated and not assume_independent:
+            raise ValueError(
+                "The rows are dated, and leave-one-out would predict each from its future, which "
+                "flatters a forecast. Use bayesreg.walk_forward, or loo(assume_independent=True)."
+            )
+        return leave_one_out(self.fit_)
+
+
+def _sampling(random_state: Any, draws: Any, chains: Any) -> Sampling:
+    return Sampling(read_seed(random_state), whole("draws", draws, 1), whole("chains", chains, 1))

@@ -1,0 +1,62 @@
+"""Drawing from a posterior, and judging the draws."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesreg.inference.convergence import diagnostics, warn_if_unconverged
+from bayesreg.inference.posterior.draws import Run
+from bayesreg.inference.posterior.exact import IndependentDraws, RidgePosterior
+from bayesreg.inference.spec import Spec
+from bayesreg.linalg import Rows
+from bayesreg.model import Sampling, as_normal
+from bayesreg.runtime import require_memory
+from bayesreg.sampling.state import State
+
+_COPIES_OF_DRAWS = 6  # PyMC's traces, its tree, and ours in the user's units
+
+
+def draw_from(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> Run:
+    """By our kernels, or by NUTS on the model of ``nuts_rows``."""
+    (_, draws, chains), size = sampling, spec.design.width * spec.design.n_targets
+    require_memory(
+        _COPIES_OF_DRAWS * draws * chains * (size + 5.0),
+        f"Sampling {chains} chains of {draws:,} draws of {size:,} coefficients",
+        "Lower draws or chains.",
+    )
+    if not spec.design.matrix.any():
+        raise ValueError(
+            "No penalised column of X varies beyond the unpenalised ones, so this prior has "
+            "nothing to act on. BayesianRidge.fit gives the posterior without draws."
+        )
+    from bayesreg.inference.pymc.sampling import run_kernels, run_nuts
+
+    if nuts_rows is not None:
+        return run_nuts(spec, nuts_rows, sampling)
+    return run_kernels(spec, _kernels, sampling)
+
+
+def checked(spec: Spec, run: Run) -> Run:
+    """The run with its diagnostics, after a warning if they are bad."""
+    table = diagnostics(spec, run)
+    warn_if_unconverged(table, run)
+    return run._replace(table=table)
+
+
+def _kernels(spec: Spec) -> Sequence[Any]:
+    """A Markov chain on each target's posterior."""
+    design, variance = spec.design, spec.prior.unit_variance
+    if spec.prior.is_normal:
+        return [
+            IndependentDraws(RidgePosterior(design, spec.scales, at))
+            for at in range(design.n_targets)
+        ]
+    from bayesreg.sampling.choice import choose_kernel
+
+    # Chains start around the centre of the ridge posterior whose prior has the same variance.
+    ridge = RidgePosterior(design, as_normal(spec.scales, variance), 0)
+    ratio = math.exp(ridge.rule.weights @ ridge.rule.nodes / 2) * math.sqrt(variance)
+    pilot = State(ridge.theta, np.ones(len(ridge.theta)), ridge.sigma, ridge.sigma / ratio)
+    return [choose_kernel(design.problem(), spec.scales, spec.prior, pilot)]

@@ -1,0 +1,60 @@
+"""Whether a posterior exists, and what to tell the user where it does not."""
+
+import numpy as np
+
+from bayesreg.inputs import Data
+from bayesreg.linalg import Design, map_geometry
+from bayesreg.model import Scales, sigma_is_free
+from bayesreg.runtime import listed
+
+
+class NoPosteriorError(ValueError, AttributeError):
+    """There is no proper posterior. To ``hasattr``, its summaries are absent."""
+
+
+def require_enough_rows(design: Design, scales: Scales) -> None:
+    if scales.learns_sigma and design.dof <= 2:
+        rows = design.totals.n_rows
+        raise NoPosteriorError(
+            f"{rows} sample(s) are too few to learn sigma: standard deviations exist only from "
+            f"{rows - design.dof + 3} rows. Give sigma, or more rows, or penalise more columns."
+        )
+
+
+def is_improper(design: Design, scales: Scales, target: int) -> bool:
+    """Whether the posterior piles up without bound at sigma = 0."""
+    if not scales.learns_sigma:
+        return False
+    if not design.totals.y_squares[target]:
+        return True
+    if scales.learns_ratio and design.fits_exactly(target):
+        return True
+    rest = np.sum(design.response[:, target] ** 2) + design.outside[target]
+    return sigma_is_free(scales) and rest <= 1e-28 * design.totals.y_squares[target]
+
+
+def explain_improper(design: Design, data: Data, target: int) -> NoPosteriorError:
+    """Why the posterior is improper, if the one target is an exact function that the data pin down.
+
+    Otherwise there is no point estimate to offer either, and this raises.
+    """
+    y = f"The target {listed(data.targets.names[[target]])}" if len(data.targets) > 1 else "y"
+    consequence = "so the posterior of sigma piles up at 0 and is improper"
+    if not design.totals.y_squares[target]:
+        raise NoPosteriorError(f"{y} is constant, {consequence}. Give sigma.")
+    rotated = design.quick_rotation
+    slack = np.concatenate(map_geometry(design, rotated, data.rows, lambda block: block.slack))
+    is_unique = rotated.spectrum.rank == np.count_nonzero(design.norms)
+    tied = slack > 1e-8
+    if not is_unique and (design.totals.reflected or tied.mean() < 0.75):
+        raise NoPosteriorError(
+            f"The rows {listed(data.outline.index[tied], 20)} repeat or combine one another "
+            f"exactly, in X and y, {consequence}. Drop the repeated rows, or give sigma."
+        )
+    reason = NoPosteriorError(
+        f"{y} is an exact linear function of X, {consequence}. Drop any column that leaks y and "
+        "any repeated rows, or give sigma."
+    )
+    if not is_unique or len(data.targets) > 1:
+        raise reason
+    return reason

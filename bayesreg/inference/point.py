@@ -1,0 +1,107 @@
+"""The posterior mode, at a given or a tuned penalty."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from bayesreg.inference.fit import Fit
+from bayesreg.inputs import Data, Fold, make_folds
+from bayesreg.linalg import Design, Summary
+from bayesreg.model import GivenPenalty, Model, Tuning
+from bayesreg.runtime import Array
+from bayesreg.solvers import (
+    Curve,
+    extend,
+    fold_curve,
+    fold_summaries,
+    leave_one_out_curve,
+    path_coefficients,
+)
+
+_MOST_CACHED_CELLS = 3e7
+
+type Validator = Callable[[Array], Curve]  # from penalties to their cross-validated errors
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PointFit(Fit):
+    """Its model has the penalty that was used. ``curve`` is the tuning that chose it, if any."""
+
+    model: Model[GivenPenalty]
+    summary: Summary
+    curve: Curve | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model[GivenPenalty],
+        data: Data,
+        summary: Summary,
+        design: Design,
+        curve: Curve | None = None,
+        coef: Array | None = None,
+    ) -> "PointFit":
+        """Solve for ``coef``, unless it is known. ``data`` gives only the labels."""
+        lams = model.method.lams
+        if coef is None:
+            solve = partial(path_coefficients, model.penalty.solve_once, design)
+            coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
+        return cls(model, data.without_rows(), design, coef, np.zeros(len(lams)), summary, curve)
+
+    @property
+    def lams(self) -> Array:
+        return self.model.method.lams
+
+
+def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
+    if model.penalty_factor is None or model.penalty_factor.all():
+        summary = model.penalty.summarise_once(data.rows, model.fit_intercept)
+    else:
+        summary = data.rows.summarise(model.fit_intercept)
+    return PointFit.of(model, data, summary, model.design(summary))
+
+
+def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None) -> PointFit:
+    """``folds``, if they are given, take the place of the model's own ``cv``."""
+    summary, (_, cv, rule) = data.rows.summarise(model.fit_intercept), model.method
+    design = model.design(summary)
+    is_plain = folds is None and cv is None and not data.is_dated and data.groups is None
+    if not (is_plain and model.penalty.is_linear):
+        evaluate = fold_validator(model, data, folds or make_folds(cv, data))
+    elif design.dof < 2:
+        raise ValueError(
+            f"{len(data)} sample(s) are too few to tune the penalty. Give lam, or more rows."
+        )
+    else:
+        evaluate = partial(leave_one_out_curve, design, data.rows)
+    curve = widened(model, evaluate, evaluate(candidates(model, lambda: design)))
+    if rule == "1se" and np.isnan(curve.se[0]).any():
+        raise ValueError("rule='1se' needs a standard error, so cv needs at least 2 splits.")
+    chosen = model.by(GivenPenalty(curve.lams[curve.best(rule)]))
+    return PointFit.of(chosen, data, summary, design, curve)
+
+
+def candidates(model: Model[Tuning], design: Callable[[], Design]) -> Array:
+    """The falling penalties that tuning starts with."""
+    lams = model.method.lams
+    return np.concatenate([[np.inf], model.penalty.grid(design())]) if lams is None else lams
+
+
+def widened(model: Model[Tuning], evaluate: Validator, curve: Curve) -> Curve:
+    """Only a grid that was made from the data is extended."""
+    return extend(evaluate, curve) if model.method.lams is None else curve
+
+
+def fold_validator(model: Model, data: Data, folds: list[Fold]) -> Validator:
+    width, solve = data.schema.n_features, model.penalty.solve_once
+
+    def prepared() -> Iterator[tuple[Design, Summary]]:
+        summaries = fold_summaries(data.rows, folds, width, model.fit_intercept)
+        return ((model.design(train), test) for train, test in summaries)
+
+    if len(folds) * min(len(data), width) * width > _MOST_CACHED_CELLS:
+        return lambda lams: fold_curve(solve, prepared(), lams)
+    cached = cache(lambda: list(prepared()))
+    return lambda lams: fold_curve(solve, cached(), lams)

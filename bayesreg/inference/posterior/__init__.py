@@ -1,0 +1,1 @@
+"""A posterior's summaries and predictions, by quadrature or from draws."""

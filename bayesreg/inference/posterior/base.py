@@ -1,0 +1,87 @@
+"""What the estimators ask of a posterior."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.linalg import Design, Rows
+from bayesreg.model import Scales
+from bayesreg.runtime import Array, blocks
+from bayesreg.statistics import Mixture
+
+
+class Bounds(NamedTuple):
+    """For each feature, an equal-tailed interval and the probability of a positive slope."""
+
+    lower: Array
+    upper: Array
+    p_positive: Array
+
+
+class RowScores(NamedTuple):
+    """For each row, its log density, y less its predicted mean, and the predictive cdf at y."""
+
+    log_density: Array
+    error: Array
+    pit: Array
+
+
+class Posterior(ABC):
+    """The posterior for one target. Predictions are of y less its centre."""
+
+    coef: Array
+    level: float
+    sigma: float
+    components: int  # of a predictive mixture
+
+    def __init__(self, design: Design, scales: Scales, target: int) -> None:
+        self.design, self.scales, self.target = design, scales, target
+
+    @property
+    @abstractmethod
+    def coef_sd(self) -> Array: ...
+
+    @abstractmethod
+    def coef_bounds(self, prob: float) -> Bounds: ...
+
+    @abstractmethod
+    def predictive(self, X: Array, weights: Array) -> Mixture:
+        """The distribution of new rows. An infinite weight leaves the noise out."""
+
+    @abstractmethod
+    def log_lam_quantile(self, probabilities: Array) -> Array: ...
+
+    @abstractmethod
+    def sigma_quantile(self, probabilities: Array) -> Array: ...
+
+    @abstractmethod
+    def predictive_sd(self, X: Array, weights: Array) -> Array: ...
+
+    @abstractmethod
+    def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
+        """Each row's log density under the mixture, and whether the components fail to reach it."""
+
+    @abstractmethod
+    def _log_predictive_of_outliers(self, rows: Rows) -> Array:
+        """An outlier's density comes from parameters that the posterior all but rules out."""
+
+    def log_predictive(self, rows: Rows) -> Array:
+        def average(new: Rows) -> tuple[Array, np.ndarray]:
+            mixture = self.predictive(new.X, new.precisions)
+            return self._average(mixture.log_components(self.observed(new)))
+
+        parts = (average(rows[piece]) for piece in blocks(len(rows), self.components, least=64))
+        densities, missed = map(np.concatenate, zip(*parts, strict=True))
+        if missed.any():
+            densities[missed] = self._log_predictive_of_outliers(rows[missed])
+        return densities
+
+    def observed(self, rows: Rows) -> Array:
+        """This target's y, less its centre."""
+        origin, shift = self.design.totals.y_centre
+        return (rows.y[:, self.target] - origin[self.target]) - shift[self.target]
+
+    def score_rows(self, rows: Rows) -> RowScores:
+        predictive, y = self.predictive(rows.X, rows.precisions), self.observed(rows)
+        return RowScores(self.log_predictive(rows), y - predictive.mean(), predictive.cdf(y))

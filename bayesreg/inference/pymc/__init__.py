@@ -1,0 +1,1 @@
+"""Everything that imports PyMC. Import these modules where they are first needed."""

@@ -1,0 +1,139 @@
+"""Running ``pm.sample``."""
+
+import multiprocessing
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+import pymc as pm
+from pymc.backends.ndarray import NDArray
+from threadpoolctl import ThreadpoolController
+
+from bayesreg.inference.posterior.draws import Draws, Run
+from bayesreg.inference.pymc.model import PYMC_LOCK, build_model
+from bayesreg.inference.pymc.step import WholeModelStep
+from bayesreg.inference.spec import Spec
+from bayesreg.linalg import Rows
+from bayesreg.model import Sampling
+from bayesreg.runtime import LONG_SECONDS, is_nested
+
+_THREAD_POOLS = ThreadpoolController()
+_SECONDS_TO_SEND_A_DRAW = 2e-4
+
+
+def run_kernels(spec: Spec, choose: Callable[[Spec], Sequence[Any]], sampling: Sampling) -> Run:
+    with PYMC_LOCK, _THREAD_POOLS.limit(limits=1):  # so that the draws do not depend on the cores
+        kernels = choose(spec)
+        tune = max(kernel.tune for kernel in kernels)
+        per_draw = sum(kernel.seconds_per_draw for kernel in kernels)
+        is_long = per_draw * (tune + sampling.draws) * sampling.chains > LONG_SECONDS
+        model = build_model(spec, None)
+        step = WholeModelStep(model.value_vars, spec=spec, kernels=kernels, model=model)
+        in_parallel = is_long and per_draw > _SECONDS_TO_SEND_A_DRAW
+        values, _ = _sample(
+            model,
+            sampling,
+            cores=_cores(sampling.chains) if in_parallel else 1,
+            quiet=not is_long or is_nested(),
+            tune=tune,
+            step=step,
+            compile_kwargs={"mode": "FAST_COMPILE"},
+        )
+    return Run(_by_target(spec, values), kernels[0].name, {})
+
+
+def run_nuts(spec: Spec, rows: Rows | None, sampling: Sampling) -> Run:
+    with PYMC_LOCK:
+        values, stats = _sample(
+            build_model(spec, rows),
+            sampling,
+            cores=1,
+            quiet=is_nested(),
+            tune=1000,
+            nuts_sampler="pymc",
+            target_accept=0.9,
+        )
+    return Run(_by_target(spec, values), "nuts", stats)
+
+
+def _cores(chains: int) -> int:
+    # A pool's worker already has its share of the cores, and forking beside threads is unsafe.
+    alone = threading.current_thread() is threading.main_thread()
+    alone &= multiprocessing.parent_process() is None
+    return min(chains, joblib.cpu_count()) if alone else 1
+
+
+def _by_target(spec: Spec, values: dict[str, np.ndarray]) -> list[Draws]:
+    return [
+        spec.to_draws({name: spec.targets.part(array, 2, at) for name, array in values.items()}, at)
+        for at in range(len(spec.targets))
+    ]
+
+
+def _sample(
+    model: pm.Model, sampling: Sampling, *, cores: int, **options: Any
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Chains x draws of the unconstrained values, and of the sampler's statistics."""
+    shapes = {
+        model.rvs_to_values[variable].name: tuple(
+            len(model.coords[dim]) for dim in model.named_vars_to_dims.get(variable.name, ())
+        )
+        for variable in model.free_RVs
+    }
+    trace = _PointTrace(
+        model=model,
+        vars=model.value_vars,
+        fn=lambda *values: values,
+        var_shapes=shapes,
+        var_dtypes=dict.fromkeys(shapes, np.dtype(float)),
+    )
+    trace.chains = []
+    try:
+        tree = pm.sample(
+            sampling.draws,
+            chains=sampling.chains,
+            cores=cores,
+            blas_cores=None,
+            random_seed=np.random.default_rng(sampling.seed),
+            model=model,
+            trace=trace,
+            compute_convergence_checks=False,
+            idata_kwargs={"include_transformed": True},
+            **options,
+        )
+    except _Interrupted:
+        raise KeyboardInterrupt from None
+    stats = {name: array.to_numpy() for name, array in tree["sample_stats"].data_vars.items()}
+    return {name: tree["posterior"][name].to_numpy() for name in shapes}, stats
+
+
+class _Interrupted(BaseException):
+    """Carries Ctrl-C past PyMC, which would go on to the next chain and return what it has."""
+
+
+class _PointTrace(NDArray):
+    """Records the points as they are, with nothing to compile, and never yields a partial run."""
+
+    chains: list["_PointTrace"]
+    samples: dict[str, np.ndarray]
+    cut_short = False
+
+    def setup(self, *args: Any, **kwargs: Any) -> None:
+        self.samples = {}  # PyMC makes each chain's trace by a shallow copy
+        self.chains.append(self)
+        super().setup(*args, **kwargs)
+
+    def record(self, *args: Any, **kwargs: Any) -> None:
+        if not self.draw_idx and any(chain.cut_short for chain in self.chains):
+            raise _Interrupted
+        super().record(*args, **kwargs)
+
+    def close(self) -> None:
+        self.cut_short = self.draw_idx != self.draws
+
+    def __len__(self) -> int:
+        if self.cut_short:
+            raise _Interrupted
+        return super().__len__()

@@ -1,0 +1,138 @@
+"""The one path from the user's X, y, weights, times and groups to aligned, validated rows."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.inputs.alignment import Aligner
+from bayesreg.inputs.columns import Schema, to_floats
+from bayesreg.inputs.containers import Unpacked, unpack
+from bayesreg.inputs.data import Data
+from bayesreg.inputs.dates import require_no_stray_rows
+from bayesreg.inputs.missing_codes import CodeCounts, count_codes, may_hold_codes
+from bayesreg.inputs.targets import Targets
+from bayesreg.linalg import Rows
+from bayesreg.runtime import Array, listed
+
+
+def missing_codes(data: Data) -> CodeCounts:
+    """In y, and in an X that has labelled columns, as one from a file does."""
+    counts: CodeCounts = Counter()
+    if data.schema.columns is not None and may_hold_codes(data.rows.X):
+        counts += count_codes(data.rows.X, data.schema, "X")
+    if may_hold_codes(data.rows.y):
+        counts += count_codes(data.rows.y, _target_schema(data.targets), "y")
+    return counts
+
+
+def require_rows(kept: int, given: int) -> None:
+    if not given:
+        raise ValueError("X has 0 samples (rows), and a fit needs at least 1.")
+    if not kept:
+        raise ValueError("Every sample_weight is zero. Give at least one row a weight.")
+
+
+def read_rows(
+    table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
+) -> Data:
+    """Read any number of training rows, and drop those of zero weight."""
+    require_no_stray_rows(table.rows)
+    data = _read(table, schema, y, weights, times, groups, owner)
+    if data.rows.weights is not None and not data.rows.weights.all():
+        kept = np.flatnonzero(data.rows.weights)
+        data = replace(
+            data,
+            rows=data.rows[kept],
+            kept=kept,
+            times=None if data.times is None else data.times[kept],
+            groups=None if data.groups is None else data.groups[kept],
+        )
+    if data.groups is not None and (missing := np.sum(data.groups < 0)):
+        raise ValueError(f"groups has {missing} missing values. Give every row a group.")
+    return _finite(data)
+
+
+def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Data:
+    """Read rows to predict or score, with the columns of a fit. ``y`` may be None."""
+    table = unpack(X, "X")
+    data = _finite(_read(table, fitted.schema, y, sample_weight, None, None, owner))
+    if y is not None:
+        data = _match_targets(data, fitted.targets, unpack(y, "y").columns is not None)
+    if data.labels is None and table.columns is not None:
+        return replace(data, labels=pd.RangeIndex(len(data)))
+    return data
+
+
+def _match_targets(data: Data, targets: Targets, by_label: bool) -> Data:
+    if (found := len(data.targets)) != len(targets):
+        raise ValueError(f"y has {found} column(s), but the model was fitted to {len(targets)}.")
+    if found == 1:
+        return data
+    names, positions = targets.names, data.targets.names.get_indexer(targets.names)
+    if by_label and not (isinstance(names, pd.RangeIndex) and (positions < 0).all()):
+        if (positions < 0).any():
+            raise ValueError(f"y is missing the target(s) {listed(names[positions < 0])}.")
+        data = replace(data, rows=replace(data.rows, y=data.rows.y[:, positions]))
+    return replace(data, targets=targets)
+
+
+def _read(
+    table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
+) -> Data:
+    matrix = schema.encode(table, owner)
+    aligner = Aligner(len(matrix), table.rows)
+    response, targets = np.empty((len(matrix), 0)), Targets()
+    if y is not None:
+        response, targets = _read_response(aligner.align(y, "y"))
+    if weights is not None:
+        weights = _read_weights(weights, aligner)
+    if times is not None:
+        times = pd.Index(aligner.vector(times, "times"))
+    if groups is not None:
+        groups = pd.factorize(aligner.vector(groups, "groups"), sort=True)[0]
+    rows = Rows(matrix, response, weights)
+    return Data(rows, schema, aligner.labels, targets, len(matrix), None, times, groups)
+
+
+def _finite(data: Data) -> Data:
+    data.schema.require_finite(data.rows.X, "X")
+    if not np.abs(data.rows.y).max(initial=0) < 1e70:
+        _target_schema(data.targets).require_finite(data.rows.y, "y")
+    return data
+
+
+def _target_schema(targets: Targets) -> Schema:
+    return Schema(len(targets), targets.names)
+
+
+def _read_response(y: Unpacked) -> tuple[Array, Targets]:
+    values, targets = y.values, Targets(name=getattr(y.values, "name", None))
+    if values.ndim == 1:
+        values = values[:, None] if isinstance(values, np.ndarray) else values.to_frame()
+    elif values.ndim > 2 or not values.shape[1]:
+        raise ValueError(f"y must be a vector or a table, but has the shape {values.shape}.")
+    elif values.shape[1] == 1:
+        targets = Targets(name=None if y.columns is None else y.columns[0])
+    else:
+        columns = pd.RangeIndex(values.shape[1]) if y.columns is None else y.columns
+        labels = Schema(len(columns), columns.to_flat_index()).features.rename("target")
+        if not labels.is_unique:
+            raise ValueError(f"y repeats the column(s) {listed(labels[labels.duplicated()])}.")
+        targets = Targets(labels)
+    if isinstance(values, np.ndarray) and values.dtype == float:
+        return values, targets
+    return to_floats(values, "y", _target_schema(targets)), targets
+
+
+def _read_weights(weights: Any, aligner: Aligner) -> Array:
+    if np.isscalar(weights):
+        weights = np.full(aligner.count, weights)
+    schema = Schema(1, pd.Index(["sample_weight"]))
+    matrix = to_floats(aligner.vector(weights, "sample_weight").to_frame(), "the weights", schema)
+    schema.require_finite(matrix, "sample_weight")
+    if negative := np.sum(matrix < 0):
+        raise ValueError(f"sample_weight has {negative} negative values. Weights are precisions.")
+    return matrix[:, 0]

@@ -1,0 +1,29 @@
+"""Least squares on plain arrays: summaries of rows, designs, their spectra and leverages."""
+
+from bayesreg.linalg.design import Design, Located, Problem, Rotated, Scaling
+from bayesreg.linalg.leverage import (
+    Deletions,
+    Geometry,
+    complements,
+    covariance_root,
+    design_without,
+    geometry,
+    map_geometry,
+    mixed_terms,
+    residual_factors,
+    ridge_terms,
+)
+from bayesreg.linalg.projection import Projection
+from bayesreg.linalg.rows import AbsentRows, Rows
+from bayesreg.linalg.summary import (
+    EPS,
+    Centre,
+    Summary,
+    Totals,
+    column_squares,
+    compressed,
+    merge,
+    row_squares,
+    summarise,
+)
+from bayesreg.linalg.windows import WindowRows

@@ -1,0 +1,73 @@
+"""Training rows as validated arrays."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NoReturn
+
+import numpy as np
+
+from bayesreg.linalg.summary import Summary, summarise
+from bayesreg.runtime import Array, Selection, blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Finite float64 rows. ``y`` has a column for each target; weights are positive, or None."""
+
+    X: Array
+    y: Array
+    weights: Array | None = None
+
+    in_memory: ClassVar[bool] = True
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Selection) -> "Rows":
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.X[rows], self.y[rows], weights)
+
+    @property
+    def precisions(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def require_in_memory(self) -> None:
+        """Raise unless the rows are in memory."""
+
+    def load(self) -> "Rows":
+        """The same rows, in memory."""
+        return self
+
+    def copy(self) -> "Rows":
+        weights = None if self.weights is None else self.weights.copy()
+        return Rows(self.X.copy(order="K"), self.y.copy(), weights)
+
+    def summarise(self, centred: bool) -> Summary:
+        return summarise(self.X, self.y, self.weights, centred)
+
+    def summarise_each(self, selections: Iterable[Selection], centred: bool) -> Iterator[Summary]:
+        return (self[rows].summarise(centred) for rows in selections)
+
+    def without(self, row: int) -> "Rows":
+        return self[np.arange(len(self)) != row]
+
+    def map_blocks[T](self, function: Callable[["Rows"], T]) -> list[T]:
+        """What ``function`` gives for each block of rows, in order."""
+        return [function(self[piece]) for piece in blocks(len(self), self.X.shape[1], least=512)]
+
+
+class AbsentRows(Rows):
+    """Stands for rows that are not in memory, and says so to whatever reads them."""
+
+    in_memory = False
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def require_in_memory(self) -> NoReturn:
+        raise ValueError(f"This needs all the rows in memory. {self.reason}")
+
+    X = y = weights = property(require_in_memory)  # type: ignore[assignment]
+
+    def copy(self) -> Rows:
+        return self

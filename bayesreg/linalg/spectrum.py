@@ -1,0 +1,136 @@
+"""The singular value decomposition of a design, by the cheapest route that keeps its digits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesreg.linalg.summary import EPS, column_squares, row_squares
+from bayesreg.runtime import Array, blocks
+
+# Past this condition number of the Gram matrix, its eigenvalues cannot tell the rank.
+_WORST_GRAM_CONDITION = 1e11
+# An ordinary SVD is accurate relative to the largest column only.
+_WIDEST_COLUMN_RATIO = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """``matrix = left @ diag(values) @ V.T`` over the non-zero singular values, largest first.
+
+    ``null`` completes ``left`` to a square matrix. ``right`` is V where the route gave it; a
+    decomposition of the Gram matrix does not, and V is then applied through ``matrix``.
+    """
+
+    matrix: Array
+    values: Array
+    left: Array
+    null: Array
+    right: Array | None
+
+    @cached_property
+    def squares(self) -> Array:
+        return self.values**2
+
+    @property
+    def rank(self) -> int:
+        return len(self.values)
+
+    @property
+    def has_null_space(self) -> bool:
+        return self.rank < self.matrix.shape[1]
+
+    def rounding_error(self, lam: Array | float) -> Array | float:
+        """The relative error that the route adds to a ridge solution at ``lam``."""
+        if self.right is not None:
+            return 0.0
+        return EPS * self.squares[0] / (self.squares[-1] + lam)
+
+    def expand(self, coordinates: Array) -> Array:
+        """``coordinates @ V.T``: from directions to coefficients."""
+        if self.right is not None:
+            return coordinates @ self.right.T
+        return (coordinates / self.values) @ self.left.T @ self.matrix
+
+    def project(self, rows: Array) -> Array:
+        """``rows @ V``."""
+        height, width = self.matrix.shape
+        if self.right is None and (width > 2 * height or len(rows) < height):
+            return rows @ self.matrix.T @ self.left / self.values
+        return rows @ self._right
+
+    def split(self, rows: Array) -> tuple[Array, Array]:
+        """``rows @ V``, and the squared length of what each row has in the null space."""
+        coordinates = self.project(rows)
+        if not self.has_null_space:
+            return coordinates, np.zeros(len(rows))
+        lengths = row_squares(rows)
+        rest = lengths - row_squares(coordinates)
+        if (cancelled := rest < 1e-6 * lengths).any():
+            rest[cancelled] = row_squares(rows[cancelled] - self.expand(coordinates[cancelled]))
+        return coordinates, rest
+
+    def split_axes(self, columns: slice) -> tuple[Array, Array]:
+        """``split`` of some rows of the identity matrix, without forming them."""
+        coordinates = self._right_rows(columns)
+        if not self.has_null_space:
+            return coordinates, np.zeros(len(coordinates))
+        rest = 1 - row_squares(coordinates)
+        cancelled = np.flatnonzero(rest < 1e-6)
+        for part in blocks(len(cancelled), self.matrix.shape[1], least=16):
+            chosen = cancelled[part]
+            residual = self.expand(coordinates[chosen])
+            residual[np.arange(len(chosen)), columns.start + chosen] -= 1
+            rest[chosen] = row_squares(residual)
+        return coordinates, rest
+
+    def _right_rows(self, columns: slice) -> Array:
+        if self.right is not None:
+            return self.right[columns]
+        return self.matrix[:, columns].T @ self.left / self.values
+
+    @cached_property
+    def _right(self) -> Array:
+        return self._right_rows(slice(None))
+
+
+def gram_spectrum(matrix: Array) -> Spectrum | None:
+    """The spectrum from the eigenvalues of ``matrix @ matrix.T``, if they show full row rank."""
+    height, width = matrix.shape
+    if not 0 < height <= width:
+        return None
+    squares, left = np.linalg.eigh(matrix @ matrix.T)
+    if squares[0] * _WORST_GRAM_CONDITION <= squares[-1]:
+        return None
+    return Spectrum(matrix, np.sqrt(squares[::-1]), left[:, ::-1].copy(), left[:, :0], None)
+
+
+def exact_spectrum(matrix: Array, norms: Array) -> Spectrum:
+    """The spectrum by SVD. The rank is judged against ``norms``, whatever the columns' units."""
+    (height, width), used = matrix.shape, column_squares(matrix) > 0
+    if not used.any():
+        return Spectrum(
+            matrix, np.zeros(0), np.zeros((height, 0)), np.eye(height), np.zeros((width, 0))
+        )
+    columns, norms = matrix if used.all() else matrix[:, used], norms[used]
+    graded = norms.max() > _WIDEST_COLUMN_RATIO * norms.min()
+    balanced = columns / norms if graded else columns
+    right, values, left = np.linalg.svd(balanced.T, full_matrices=height > len(norms))
+    rank = int(np.sum(values > values[0] * max(1e-13, EPS * np.sqrt(width))))
+    values, right, left, null = values[:rank], right[:, :rank], left[:rank].T, left[rank:].T
+    if graded:
+        right, values, rotation = _jacobi_svd(right * values * norms[:, None])
+        left = left @ rotation
+    if not used.all():
+        right, compact = np.zeros((width, rank)), right
+        right[used] = compact
+    return Spectrum(matrix, values, left, null, right)
+
+
+def _jacobi_svd(tall: Array) -> tuple[Array, Array, Array]:
+    """An SVD with small relative errors under any scaling (Drmac and Veselic, 2008)."""
+    values, left, right, scaling, _, failed = lapack.dgejsv(tall, joba=2, jobr=0, jobp=1)
+    if failed:
+        raise np.linalg.LinAlgError("The SVD did not converge. Try standardize=True.")
+    return left, values * (scaling[0] / scaling[1]), right

@@ -1,0 +1,54 @@
+"""The innermost loops of the lasso solver and the samplers.
+
+Plain loops compile many times faster than array expressions, and beat BLAS on short vectors.
+"""
+
+from bayesreg.runtime import Array
+from bayesreg.runtime.compilation import vectorised
+
+
+@vectorised
+def dot(left: Array, right: Array) -> float:
+    """Return the inner product over the length of ``left``."""
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@vectorised
+def subtract_multiple(target: Array, multiple: float, source: Array) -> None:
+    """Subtract ``multiple * source`` from ``target``."""
+    for i in range(len(target)):
+        target[i] -= multiple * source[i]
+
+
+@vectorised
+def subtract_four(target: Array, multiples: Array, rows: tuple[Array, Array, Array, Array]) -> None:
+    """Subtract multiples of four rows, with a quarter of the stores of four separate passes."""
+    a, b, c, d = multiples[0], multiples[1], multiples[2], multiples[3]
+    first, second, third, fourth = rows
+    for i in range(len(target)):
+        target[i] -= a * first[i] + b * second[i] + c * third[i] + d * fourth[i]
+
+
+@vectorised
+def rotate(upper: Array, lower: Array, cosine: float, sine: float) -> None:
+    """Apply a Givens rotation to two rows."""
+    for i in range(len(upper)):
+        above, below = upper[i], lower[i]
+        upper[i] = cosine * above + sine * below
+        lower[i] = cosine * below - sine * above
+
+
+@vectorised
+def shift_left(row: Array) -> None:
+    """Overwrite the first entry by moving the others up."""
+    for i in range(len(row) - 1):
+        row[i] = row[i + 1]
+
+
+@vectorised
+def assign(target: Array, source: Array) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]

@@ -1,0 +1,19 @@
+"""A model as plain data: its terms, its prior, its noise and how it is to be fitted."""
+
+from bayesreg.model.families import Normal
+from bayesreg.model.model import GivenPenalty, Model, Sampling, Term, Tuning
+from bayesreg.model.priors import PRIORS
+from bayesreg.model.priors.base import Prior
+from bayesreg.model.priors.horseshoe import HorseshoePrior
+from bayesreg.model.priors.laplace import LaplacePrior
+from bayesreg.model.priors.mixing import Mixing
+from bayesreg.model.priors.normal import NormalPrior
+from bayesreg.model.scales import (
+    Scales,
+    as_normal,
+    lam_at,
+    log_marginal,
+    log_prior,
+    sigma_is_free,
+    tied_variance,
+)

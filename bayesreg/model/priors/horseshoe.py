@@ -1,0 +1,101 @@
+"""The horseshoe prior (Carvalho, Polson and Scott 2010)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesreg.linalg import Design
+from bayesreg.model.priors.base import Prior
+from bayesreg.runtime import Array
+
+# The density has a pole at 0, where the local variance has no proper conditional law.
+_SMALLEST_RATE = 1e-200
+_SERIES = np.array([-((-1) ** k) / (k * math.factorial(k)) for k in range(1, 32)])
+_LOG_NORMALISER = 0.5 * math.log(2.0 * math.pi**3)
+
+
+class HalfCauchyMixing(NamedTuple):
+    """Local standard deviations are half-Cauchy."""
+
+    def draw(self, rng: Generator) -> float:
+        return (rng.standard_normal() / rng.standard_normal()) ** 2
+
+    def draw_given(self, standardised: float, rng: Generator) -> float:
+        # The precision has density exp(-rate * x) / (1 + x). The envelope freezes the first factor
+        # below 1 / rate and the second above it, and accepts over 60% of proposals at any rate.
+        rate = max(0.5 * standardised * standardised, _SMALLEST_RATE)
+        head = math.log1p(1.0 / rate)
+        tail = math.exp(-1.0) / (1.0 + rate)
+        while True:
+            position = (1.0 - rng.random()) * (head + tail)
+            if position <= head:
+                precision = math.expm1(position)
+                if rng.standard_exponential() >= rate * precision:
+                    return 1.0 / precision
+            else:
+                precision = (1.0 + rng.standard_exponential()) / rate
+                if rng.random() * (1.0 + precision) <= 1.0 + 1.0 / rate:
+                    return 1.0 / precision
+
+    def log_density(self, standardised: float) -> float:
+        # exp(rate) E1(rate), by series or continued fraction (Abramowitz and Stegun 5.1.11, 5.1.22)
+        rate = max(0.5 * standardised * standardised, _SMALLEST_RATE)
+        if rate < 4.0:
+            integral, power = -np.euler_gamma - math.log(rate), 1.0
+            for order in range(_SERIES.size):
+                power *= rate
+                term = _SERIES[order] * power
+                integral += term
+                if abs(term) < 1e-13:
+                    break
+            return rate + math.log(integral) - _LOG_NORMALISER
+        # The fraction's two sides are kept apart, since a chain of divisions is slow.
+        inverse, above, below = 1.0 / rate, 0.0, 1.0
+        for depth in range(4 + int(64.0 * inverse), 0, -1):
+            lower = (1.0 + (2.0 * depth + 1.0) * inverse) * below - above
+            above, below = (depth * inverse) ** 2 * below, lower
+        return -math.log(rate * (1.0 + inverse - above / below)) - _LOG_NORMALISER
+
+
+@dataclass(frozen=True, kw_only=True)
+class HorseshoePrior(Prior):
+    """``theta[j] ~ Normal(0, (tau * local_scale[j])**2)``. Non-centred in PyMC, for NUTS."""
+
+    expected_nonzero: float | None = None
+
+    name, mixing, log_concave, has_variance = "horseshoe", HalfCauchyMixing(), False, False
+
+    def resolved(self, design: Design) -> Self:
+        columns = max(int(np.count_nonzero(design.norms)), 1)
+        if self.expected_nonzero is None:
+            return replace(self, expected_nonzero=min(columns / 2, design.totals.n_rows / 4))
+        if self.expected_nonzero >= columns:
+            raise ValueError(f"expected_nonzero must be below the {columns} penalised columns.")
+        return self
+
+    def even_log_ratio(self, design: Design) -> float:
+        # A Beta(1/2, 1/2) share is a half-Cauchy tau, whose scale sets where the share is even.
+        assert self.expected_nonzero is not None
+        columns = max(int(np.count_nonzero(design.norms)), 1)
+        mean_square = design.norms @ design.norms / columns or 1.0
+        return math.log(mean_square * (columns / self.expected_nonzero - 1) ** 2)
+
+    def pymc_coefficients(self, scale: Any, dims: Any) -> Any:
+        import pymc as pm
+
+        local_scale = pm.HalfCauchy("local_scale", 1.0, dims=dims)
+        return pm.Normal("unit_theta", dims=dims) * local_scale * scale
+
+    def point_values(self, theta: Array, local: Array, scale: Any) -> dict[str, Array]:
+        local_scale = np.sqrt(local)
+        return {
+            "local_scale_log__": np.log(local_scale),
+            "unit_theta": theta / (local_scale * scale),
+        }
+
+    def theta_from(self, values: Mapping[str, Array], scale: Any) -> Array:
+        return values["unit_theta"] * np.exp(values["local_scale_log__"]) * scale

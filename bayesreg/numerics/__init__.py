@@ -1,1 +1,0 @@
-"""Numerics on plain arrays: no pandas, PyMC or ArviZ."""

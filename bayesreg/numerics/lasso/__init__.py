@@ -1,6 +1,0 @@
-"""The exact lasso solver: the closed form on an active set, certified on every column."""
-
-from bayesreg.numerics.lasso.certificate import UncertifiedSolutionError
-from bayesreg.numerics.lasso.path import solve_path
-
-__all__ = ["UncertifiedSolutionError", "solve_path"]

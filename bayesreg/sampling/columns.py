@@ -1,0 +1,62 @@
+"""Compiled arithmetic on the columns of a matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.linalg.vectors import assign, dot, subtract_multiple
+from bayesreg.runtime import Array, Indices
+from bayesreg.runtime.compilation import compiled, standalone
+
+
+class Columns(NamedTuple):
+    """``values`` is the transposed matrix, in C order, so that each column is contiguous.
+
+    Column ``j`` is zero from row ``heights[j]`` on, which halves the work on a triangular matrix.
+    """
+
+    values: Array
+    heights: Indices
+    squared_norms: Array
+
+    @classmethod
+    def of(cls, matrix: Array, heights: Indices) -> "Columns":
+        values = np.ascontiguousarray(matrix.T)
+        return cls(values, heights, np.vecdot(values, values))
+
+
+class Pairs(NamedTuple):
+    """Correlated columns, and the squared length of ``first - sign * second``."""
+
+    first: Indices
+    second: Indices
+    sign: Array
+    distance: Array
+
+
+class Reduced(NamedTuple):
+    """A ``Problem`` in the form that the compiled updates read."""
+
+    columns: Columns
+    pairs: Pairs
+    response: Array
+    outside: float
+    dof: float
+
+
+@compiled
+def correlate(columns: Columns, j: int, vector: Array) -> float:
+    """Column j's inner product with ``vector``."""
+    return dot(columns.values[j, : columns.heights[j]], vector)
+
+
+@compiled
+def subtract_column(target: Array, multiple: float, columns: Columns, j: int) -> None:
+    subtract_multiple(target[: columns.heights[j]], multiple, columns.values[j])
+
+
+@standalone
+def fill_residual(columns: Columns, response: Array, theta: Array, residual: Array) -> None:
+    assign(residual, response)
+    for j in range(theta.size):
+        subtract_column(residual, theta[j], columns, j)

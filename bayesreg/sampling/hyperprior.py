@@ -1,0 +1,56 @@
+"""What the samplers ask of the prior on sigma and the global scale."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from bayesreg.model import Prior
+from bayesreg.runtime import Array, Indices
+
+_ALL_THEN_NONE = (math.inf, 0.0)
+_LARGE_ONES = (0.5, 0.2, 0.08)  # those beyond about 1.5 to 3.5 standard errors
+
+
+class Moves(NamedTuple):
+    """The moves of the scales in one round. ``scale_moves.split`` explains their firmness."""
+
+    directions: Indices
+    firmnesses: Array
+    moves_scale: NDArray[np.bool_]
+
+    @classmethod
+    def of(
+        cls, prior: Prior, sigma: Sequence[int], scale: Sequence[int], both: Sequence[int]
+    ) -> "Moves":
+        """From the directions that move sigma alone, the global scale alone, and both."""
+        alone = _ALL_THEN_NONE if prior.log_concave else _LARGE_ONES
+        moves = [(direction, math.inf) for direction in sigma]
+        moves += [*itertools.product(scale, alone), *itertools.product(both, _ALL_THEN_NONE)]
+        directions, firmnesses = np.reshape(moves, (-1, 2)).T.copy()
+        return cls(directions.astype(np.intp), firmnesses, np.arange(len(moves)) >= len(sigma))
+
+
+class Hyperprior(Protocol):
+    """A density over coordinates that set sigma and the global scale.
+
+    One that is a ``NamedTuple`` is compiled into the loop. For any other, the loop runs in Python.
+    """
+
+    def moves(self, prior: Prior) -> Moves: ...
+
+    def width(self, direction: int, held: int, dof: float) -> float:
+        """A generous bracket for a step, while so many coefficients are held."""
+
+    def propose(self, direction: int, step: float, sigma: float, scale: float) -> Any:
+        """The log density, sigma and the scale after a step along one coordinate."""
+
+    def accept(self, direction: int, step: float) -> None:
+        """Take note that the step is made."""
+
+    def collapse(self, marginal: Any, sigma: float, scale: float, rng: Generator) -> Any:
+        """New sigma and scale, given the ``collapsed.Marginal`` likelihood."""

@@ -1,0 +1,166 @@
+"""The kernels. They differ in what is integrated out of which update.
+
+A recorded draw is ``thin`` cycles. A cycle is one round (see ``rounds``), except in the collapsed
+kernel.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesreg.linalg import Problem
+from bayesreg.model import Prior
+from bayesreg.sampling.collapsed import collapsed_update
+from bayesreg.sampling.columns import Columns, Reduced
+from bayesreg.sampling.hyperprior import Moves
+from bayesreg.sampling.jumps import NO_PAIRS, correlated_pairs
+from bayesreg.sampling.rounds import Schedule, compiled_rounds, run_rounds
+from bayesreg.sampling.state import State
+
+_SECONDS_A_MOVE_IN_PYTHON = 2e-4
+_VECTOR = 8  # doubles in a SIMD register
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A Markov chain on the posterior. It holds no state, so all chains can share one."""
+
+    problem: Problem
+    hyperprior: Any  # a ``Hyperprior``, which only ``start`` needs to be a ``ShareHyperprior``
+    prior: Prior
+    pilot: State  # a rough posterior mean, which chains start around
+    thin: int = 1  # cycles to a recorded draw
+    # If given, the matrix is in Fortran order, and already triangular below this many rows.
+    dense_rows: int | None = None
+
+    name: ClassVar[str]
+    jointly: ClassVar[bool] = False
+    tune: ClassVar[int] = 50
+    relaxation: ClassVar[float] = 0.0  # from 0, for Gibbs sweeps, to just under 1
+
+    @property
+    def seconds_per_draw(self) -> float:
+        """A rough cost on one core, from the shape alone."""
+        return self.thin * self._seconds_per_cycle()
+
+    def start(self, rng: Generator) -> State:
+        """A state further from the pilot than the posterior's draws typically are."""
+        sigma, scale = self.hyperprior.start(self.pilot, rng)
+        spread = 3.0 / np.sqrt(self._reduced.columns.squared_norms / sigma**2 + 1.0 / scale**2)
+        theta = self.pilot.theta + spread * rng.standard_normal(spread.size)
+        return State(theta, np.ones(theta.size), sigma, scale)
+
+    def advance(self, state: State, rng: Generator, count: int) -> State:
+        """The next ``count`` recorded draws, stacked along a leading axis."""
+        record = State(*np.empty((2, count, state.theta.size)), *np.empty((2, count)))
+        self._record(state, rng, record)
+        return record
+
+    def _record(self, state: State, rng: Generator, record: State) -> None:
+        """Fill ``record`` with the next draws."""
+        self._run_rounds(state, rng, record, self.thin)
+
+    def _seconds_per_cycle(self) -> float:
+        """Fitted to timings on one core."""
+        return self._seconds_per_round()
+
+    @cached_property
+    def _sampled(self) -> Problem:
+        """The same problem, rotated so that the matrix is upper triangular, in Fortran order."""
+        if self.dense_rows is not None:
+            return self.problem
+        matrix, response, outside, dof = self.problem
+        size = matrix.shape[1]
+        triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
+        outside = float(outside + np.sum(triangle[size:, size] ** 2))
+        return Problem(
+            np.array(triangle[:size, :size], order="F"), triangle[:size, size].copy(), outside, dof
+        )
+
+    @cached_property
+    def _heights(self) -> np.ndarray:
+        rows, size = self.problem.matrix.shape
+        dense = self.dense_rows or 0
+        # Whole vectors of zeros cost less than a scalar remainder loop.
+        padded = ((np.arange(size) + dense) // _VECTOR + 1) * _VECTOR
+        return np.minimum(padded, min(rows, size + dense))
+
+    @cached_property
+    def _reduced(self) -> Reduced:
+        matrix, response, outside, dof = self._sampled
+        columns = Columns.of(matrix, self._heights)
+        # A caller that prepares the matrix makes one draw, which would not repay the search.
+        seeks_pairs = not self.prior.log_concave and self.dense_rows is None
+        pairs = correlated_pairs(columns.values) if seeks_pairs else NO_PAIRS
+        return Reduced(columns, pairs, response, outside, float(dof))
+
+    @cached_property
+    def _moves(self) -> Moves:
+        return self.hyperprior.moves(self.prior)
+
+    def _seconds_per_round(self) -> float:
+        fixed, per_column = (1e-6, 5e-8) if self.prior.log_concave else (4e-6, 1.6e-7)
+        if not isinstance(self.hyperprior, tuple):
+            fixed += _SECONDS_A_MOVE_IN_PYTHON * self._moves.directions.size
+        return fixed + per_column * self._heights.size + 1.4e-10 * float(self._heights.sum())
+
+    def _run_rounds(self, state: State, rng: Generator, record: State, rounds: int) -> None:
+        theta, local, sigma, scale = state
+        state = State(np.array(theta, float), np.array(local, float), float(sigma), float(scale))
+        schedule = Schedule(rounds, self.jointly, self.relaxation, self._moves)
+        run = compiled_rounds if isinstance(self.hyperprior, tuple) else run_rounds
+        run(self.hyperprior, self.prior.mixing, self._reduced, schedule, state, rng, record)
+
+
+class CoordinateKernel(Kernel):
+    """Coordinate sweeps alone: the cheapest cycle, for well-conditioned posteriors."""
+
+    name = "coordinate"
+    relaxation = 0.7
+
+
+class BlockKernel(Kernel):
+    """Each round starts with a joint draw of theta: for tall data, however collinear."""
+
+    name, jointly = "block", True
+
+    def _seconds_per_cycle(self) -> float:
+        size = self.problem.matrix.shape[1]
+        return self._seconds_per_round() + size**2 * (4e-9 + 2.5e-11 * size)
+
+
+class CollapsedKernel(Kernel):
+    """Each cycle draws the scales with theta integrated out: for wide or nearly square data.
+
+    There theta can fit the response exactly, and sigma given theta hardly moves. Rounds of sweeps
+    follow, since they are cheap beside the decomposition and refresh the local variances.
+    """
+
+    name = "collapsed"
+
+    def _record(self, state: State, rng: Generator, record: State) -> None:
+        for row in range(len(record.sigma)):
+            for _ in range(self.thin):
+                state = collapsed_update(self._sampled, self.hyperprior, self._moves, state, rng)
+                self._run_rounds(state, rng, record.at(slice(row, row + 1)), self._rounds)
+                state = record.at(row)
+
+    @cached_property
+    def _rounds(self) -> int:
+        seconds = (0.3 if self.prior.log_concave else 1.0) * self._seconds_to_collapse()
+        return max(1, min(20, round(seconds / self._seconds_per_round())))
+
+    def _seconds_to_collapse(self) -> float:
+        rows, size = self.problem.matrix.shape
+        return 5e-5 + rows * (size * (1e-9 + 1.5e-11 * rows) + rows * (1e-8 + 6e-11 * rows))
+
+    def _seconds_per_cycle(self) -> float:
+        return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+
+
+def joint_kernel_for(problem: Problem) -> type[Kernel]:
+    """Of the two kernels that draw theta jointly, the one that suits the problem's shape."""
+    return BlockKernel if problem.dof >= 2 * problem.matrix.shape[1] else CollapsedKernel

@@ -1,0 +1,74 @@
+"""The one sampling loop. A round updates theta, the local variances and the scales in turn."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bayesreg.linalg.vectors import assign
+from bayesreg.model import Mixing
+from bayesreg.model.priors.compiled import fill_local
+from bayesreg.runtime.compilation import jit, standalone
+from bayesreg.sampling.coefficients import draw_jointly, sweep
+from bayesreg.sampling.columns import Reduced, fill_residual
+from bayesreg.sampling.hyperprior import Hyperprior, Moves
+from bayesreg.sampling.jumps import swap_effects
+from bayesreg.sampling.scale_moves import Scratch, move_scales
+from bayesreg.sampling.state import State
+
+
+class Schedule(NamedTuple):
+    """With ``jointly``, a joint draw of theta precedes each sweep."""
+
+    rounds: int
+    jointly: bool
+    relaxation: float
+    moves: Moves
+
+
+def run_rounds(
+    hyperprior: Hyperprior,
+    mixing: Mixing,
+    regression: Reduced,
+    schedule: Schedule,
+    state: State,
+    rng: Generator,
+    record: State,
+) -> None:
+    """Fill each draw of ``record`` after so many more rounds. ``state`` is overwritten.
+
+    Each block is compiled. So is the loop itself, unless the hyperprior is a Python object.
+    """
+    (columns, pairs, response, _, _), (rounds, jointly, relaxation, moves) = regression, schedule
+    theta, local, _, _ = state
+    size, rows = theta.size, response.size
+    residual = np.empty(rows)
+    scratch = Scratch(residual, np.empty(size, np.bool_), np.empty(size), np.empty(rows))
+    work = np.empty((size + 1 if jointly else 0, rows))
+    factor = np.empty((size if jointly else 0, size + 1))
+    for row in range(record.sigma.size):
+        for done in range(rounds):
+            if jointly:
+                draw_jointly(regression, state, work, factor, rng)
+            # Starting each draw from the state alone makes batch sizes irrelevant to the last bit.
+            if jointly or done == 0:
+                fill_residual(columns, response, theta, residual)
+            sweep(mixing, columns, residual, state, relaxation, rng)
+            if pairs.first.size:
+                swap_effects(regression, residual, state, rng)
+            sigma, scale = move_scales(hyperprior, moves, mixing, regression, state, scratch, rng)
+            state = State(theta, local, sigma, scale)
+            if not (moves.directions.size and moves.moves_scale[-1]):  # else the large ones are new
+                fill_local(mixing, theta, scale, rng, local)
+        _store(record, row, state)
+
+
+compiled_rounds = jit(run_rounds)
+
+
+@standalone
+def _store(record: State, row: int, state: State) -> None:
+    theta, local, sigma, scale = state
+    assign(record.theta[row], theta)
+    assign(record.local[row], local)
+    record.sigma[row], record.scale[row] = sigma, scale

@@ -1,0 +1,14 @@
+"""Ridge and lasso estimates at given penalties, and the choice of a penalty."""
+
+from bayesreg.solvers.penalties import LassoPenalty, Penalty, RidgePenalty
+from bayesreg.solvers.ridge import solve_ridge
+from bayesreg.solvers.ridge_curve import leave_one_out_curve
+from bayesreg.solvers.tuning import (
+    Curve,
+    extend,
+    fold_curve,
+    fold_summaries,
+    path_coefficients,
+    path_losses,
+    pooled_curve,
+)

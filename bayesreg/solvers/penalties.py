@@ -1,0 +1,93 @@
+"""The two penalties: how each is solved, and the range over which it is tuned."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from bayesreg.linalg import Design, Rows, Summary, summarise
+from bayesreg.runtime import Array
+from bayesreg.solvers.ridge import solve_ridge
+from bayesreg.solvers.tridiagonal import solve_ridge_once
+from bayesreg.solvers.tuning import log_grid
+
+_LAZY_WIDTH, _CELLS_IN_CACHE = 200, 100_000
+
+
+class Penalty(ABC):
+    """``lam * sum(|theta| ** exponent)``, added to the residual sum of squares."""
+
+    name: ClassVar[str]
+    is_linear: ClassVar[bool]  # whether the estimate is linear in y
+
+    @abstractmethod
+    def solve(self, design: Design, lams: Array, target: int) -> Array:
+        """``theta`` for each penalty."""
+
+    def solve_once(self, design: Design, lams: Array, target: int) -> Array:
+        """The same, for a design that is not used again."""
+        return self.solve(design, lams, target)
+
+    def summarise_once(self, rows: Rows, centred: bool) -> Summary:
+        """A summary for one fit in which every column is penalised."""
+        return rows.summarise(centred)
+
+    @abstractmethod
+    def grid(self, design: Design) -> Array:
+        """Falling penalties over which the fit goes from nearly null to nearly unpenalised."""
+
+    @abstractmethod
+    def df(self, design: Design, lams: Array, coef: Array) -> Array:
+        """The degrees of freedom that the penalised columns use at each penalty."""
+
+
+class RidgePenalty(Penalty):
+    name, is_linear = "ridge", True
+    solve, solve_once = staticmethod(solve_ridge), staticmethod(solve_ridge_once)
+
+    def grid(self, design: Design) -> Array:
+        squares = design.quick_rotation.spectrum.squares
+        return log_grid(1e3 * squares[0], 1e-3 * squares[-1]) if len(squares) else np.ones(1)
+
+    def df(self, design: Design, lams: Array, coef: Array) -> Array:
+        squares = design.rotated(lams.min()).spectrum.squares
+        return np.sum(squares / (squares + lams[:, None]), axis=1)
+
+
+class LassoPenalty(Penalty):
+    name, is_linear = "lasso", False
+
+    def solve(self, design: Design, lams: Array, target: int) -> Array:
+        from bayesreg.solvers.lasso import solve_path  # numba is slow to import
+
+        matrix, response, _, _ = design.problem(target)
+        if lams.all():
+            return solve_path(matrix, response, lams)
+        theta = solve_path(matrix, response, np.where(lams > 0, lams, np.inf))
+        theta[lams == 0] = solve_ridge(design, np.zeros(1), target)
+        return theta
+
+    def summarise_once(self, rows: Rows, centred: bool) -> Summary:
+        if type(rows) is Rows and (
+            rows.X.shape[1] >= _LAZY_WIDTH or rows.X.size <= _CELLS_IN_CACHE
+        ):
+            # One fit needs no factor of X'X, and few of its columns, so the solver gets the rows.
+            return summarise(rows.X, rows.y, rows.weights, centred, compress=False)
+        return rows.summarise(centred)
+
+    def grid(self, design: Design) -> Array:
+        pulls = 2 * np.abs(design.response[:, 0] @ design.matrix)
+        if not pulls.any():
+            return np.ones(1)
+        # Go low enough for the column in the smallest units to enter.
+        norms = design.norms[pulls > 0]
+        reach = min(norms.min() / norms[pulls[pulls > 0].argmax()] * 10, 1.0)
+        depth = 1e-3 if design.dof > len(pulls) else 1e-2
+        top = pulls.max() * (1 + 1e-12)
+        return log_grid(top, top * reach * depth)
+
+    def df(self, design: Design, lams: Array, coef: Array) -> Array:
+        active = np.count_nonzero(coef[:, design.scaling.penalised], axis=1).astype(float)
+        if not lams.all():
+            active[lams == 0] = design.quick_rotation.spectrum.rank
+        return active

@@ -1,0 +1,81 @@
+"""Out-of-sample R^2, and standard errors of means over rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from bayesreg.runtime import Array
+
+
+def mean_se(terms: Array) -> Array:
+    """The standard error of the mean of each column, over independent rows."""
+    if len(terms) < 2:
+        return np.full(terms.shape[1:], np.nan)
+    return terms.std(axis=0, ddof=1) / np.sqrt(len(terms))
+
+
+class Dependence(NamedTuple):
+    """How rows' scores may be related: by the rank of their time, and by their group.
+
+    Horizons overlap over ``gap`` times.
+    """
+
+    times: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    gap: int = 0
+
+    def mean_se(self, terms: Array) -> Array:
+        """The standard error of the mean of each column. With times and groups, the larger one."""
+        errors = []
+        if self.groups is not None:
+            sums = _cluster_sums(terms, self.groups)
+            errors.append(mean_se(sums) * len(sums) / len(terms))
+        if self.times is not None:
+            sums = _cluster_sums(terms, self.times)
+            errors.append(serial_mean_se(sums, self.gap) * len(sums) / len(terms))
+        return np.max(errors, axis=0) if errors else mean_se(terms)
+
+
+def _cluster_sums(terms: Array, clusters: np.ndarray) -> Array:
+    """The deviations from the mean, summed within each cluster, in the clusters' order."""
+    codes = np.unique(clusters, return_inverse=True)[1]
+    deviations = terms - terms.mean(axis=0)
+    return np.column_stack([np.bincount(codes, column) for column in deviations.T])
+
+
+def serial_mean_se(series: Array, gap: int) -> Array:
+    """The Newey-West standard error of the mean of each column.
+
+    The bandwidth is the AR(1) rule of Andrews (1991), and at least three times the overlap, since
+    the triangular weights discount the lags inside it.
+    """
+    count = len(series)
+    if count < 2:
+        return mean_se(series)
+    size = fft.next_fast_len(2 * count, real=True)
+    power = np.abs(fft.rfft(series - series.mean(axis=0), size, axis=0)) ** 2
+    products = fft.irfft(power, size, axis=0)[:count]
+    rho = np.clip(products[1] / np.where(products[0] > 0, products[0], 1), 0, 0.97)
+    automatic = 1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)
+    bandwidth = np.minimum(np.maximum(automatic, 3 * gap) + 1, count)
+    lags = np.arange(count)[:, None]
+    weights = np.maximum(1 - lags / bandwidth, 0) * np.where(lags > 0, 2, 1)
+    # Taking out the mean removes this much of the sum. It is 1 at a bandwidth of one lag.
+    lost = np.sum(weights * (1 - lags / count), axis=0)
+    return np.sqrt(np.maximum(np.sum(weights * products, axis=0), 0) / (count * (count - lost)))
+
+
+def r2_terms(losses: Array, baseline_losses: Array) -> tuple[Array, Array]:
+    """``1 - SSE / SSE0`` for each column, and each row's influence on it by the delta method."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        baseline = baseline_losses.mean(axis=0)
+        ratio = np.where(baseline > 0, losses.mean(axis=0) / baseline, np.nan)
+        return 1 - ratio, (ratio * baseline_losses - losses) / baseline
+
+
+def leave_one_out_baseline(y: Array, weights: Array) -> Array:
+    """Each row's error when it is predicted by the weighted mean of the others."""
+    deviations = y - y[0]
+    deviations -= weights @ deviations / weights.sum()
+    return deviations / (1 - weights / weights.sum())[:, None]

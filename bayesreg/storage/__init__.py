@@ -1,0 +1,1 @@
+"""A ``Fit`` in a netCDF file. docs/input-and-storage.md describes the format."""

@@ -1,0 +1,117 @@
+"""Writing and reading the netCDF file."""
+
+import json
+import os
+import shutil
+import tempfile
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayesreg.inference import BayesianFit, Fit, Run, draw_from
+from bayesreg.storage.codec import decode, encode
+from bayesreg.storage.migrations import MIGRATIONS
+from bayesreg.storage.state import from_state, to_state
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = len(MIGRATIONS) + 1
+_MOST_CELLS_DRAWN = 2e7  # for a ridge posterior, which needs no draws of its own
+
+
+class Saved(NamedTuple):
+    """A fit, with the class and the keywords of the estimator that held it."""
+
+    estimator: str
+    keywords: dict[str, Any]
+    fit: Fit
+
+
+def write_file(saved: Saved, path: str | PathLike[str]) -> None:
+    import xarray as xr
+
+    from bayesreg.inference.tree import posterior_group
+
+    fit, groups = saved.fit, {}
+    if isinstance(fit, BayesianFit) and (run := fit.run or _ridge_draws(fit)):
+        fit, groups["posterior"] = replace(fit, run=run), posterior_group(fit.spec, run.draws)
+    state = {"estimator": saved.estimator, "keywords": saved.keywords, **to_state(fit)}
+    arrays: list[np.ndarray] = []
+    text = json.dumps({key: encode(value, arrays) for key, value in state.items()})
+    variables = {"state": np.frombuffer(text.encode(), dtype=np.uint8)}
+    variables |= {f"array_{position}": array for position, array in enumerate(arrays)}
+    groups["bayesreg"] = xr.Dataset({key: (f"{key}_size", v) for key, v in variables.items()})
+    groups["/"] = xr.Dataset(
+        attrs={"bayesreg_format_version": FORMAT_VERSION, "model": saved.estimator}
+    )
+    _write_atomically(xr.DataTree.from_dict(groups), Path(path).expanduser().resolve())
+
+
+def _write_atomically(tree: "xr.DataTree", path: Path) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path.name}: there is no folder {path.parent}.")
+    with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        checksums = {
+            group.path: {
+                name: {"fletcher32": True} for name, v in group.data_vars.items() if v.size
+            }
+            for group in tree.subtree
+        }
+        tree.to_netcdf(draft, engine="h5netcdf", encoding=checksums)
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def _ridge_draws(fit: BayesianFit) -> Run | None:
+    """So that ArviZ finds a posterior in the file."""
+    _, draws, chains = sampling = fit.model.method
+    is_small = draws * chains * fit.coef.size <= _MOST_CELLS_DRAWN
+    return (
+        draw_from(fit.spec, sampling)
+        if is_small and fit.has_posterior and fit.design.matrix.any()
+        else None
+    )
+
+
+def read_file(path: str | PathLike[str]) -> Saved:
+    import xarray as xr
+
+    path = Path(path).expanduser()
+    path.open("rb").close()  # a missing or unreadable file gets the system's own error
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf", decode_times=False, phony_dims="sort")
+    except Exception as error:
+        raise ValueError(
+            f"{path} is not a saved bayesreg model, or is truncated or damaged: it cannot be read "
+            "as netCDF. Restore it from a copy, or save the model again."
+        ) from error
+    version = tree.attrs.get("bayesreg_format_version")
+    if not isinstance(version, int | np.integer):
+        raise ValueError(f"{path} is a netCDF file, but not a model that bayesreg saved.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer bayesreg. This one reads up to "
+            f"version {FORMAT_VERSION}: upgrade bayesreg."
+        )
+    try:
+        return _restore(tree, version)
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is a damaged or incomplete bayesreg model: {error!r}.") from error
+
+
+def _restore(tree: "xr.DataTree", version: int | np.integer) -> Saved:
+    stored = {name: array.to_numpy() for name, array in tree["bayesreg"].data_vars.items()}
+    arrays = [stored[f"array_{position}"] for position in range(len(stored) - 1)]
+    encoded = json.loads(stored["state"].tobytes())
+    state = {key: decode(value, arrays) for key, value in encoded.items()}
+    for migrate in MIGRATIONS[version - 1 :]:
+        state = migrate(state)
+    return Saved(state["estimator"], state["keywords"], from_state(state, tree))
