@@ -91,14 +91,16 @@ IN_FOLDER = {
 REAL = ("diabetes", *PACKAGED, *IN_FOLDER)
 
 
-def load(wanted: Iterable[Shape | str], folder: Path | None) -> Iterator[Problem]:
-    """One problem at a time. Real sets are standardised, and left out if their file is absent."""
+def load(
+    wanted: Iterable[Shape | str], folder: Path | None, scaled: bool = True
+) -> Iterator[Problem]:
+    """One problem at a time. A real set is left out if their file is absent."""
     for item in wanted:
         if isinstance(item, Shape):
             yield simulate(item)
         elif (found := _read(item, folder)) is not None:
             X, y = found
-            X = np.ascontiguousarray(scale(X[:, np.ptp(X, axis=0) > 0]))
+            X = np.ascontiguousarray(scale(X[:, np.ptp(X, axis=0) > 0]) if scaled else X)
             yield Problem(f"{item}, {X.shape[0]:,} x {X.shape[1]:,}", X, y)
 
 

@@ -67,5 +67,7 @@ for model in (bayes, br.Ridge(100).fit(X, y), br.Lasso(20).fit(X, y)):
     br.plots.shrinkage(model, ax=axes[0, 0]).set_title("Shrinkage by direction")
 br.plots.path(br.ridge_path(X, y, lams), top=6, ax=axes[0, 1]).set_title("Ridge path")
 br.plots.bias_variance(trade, ax=axes[1, 0]).set_title("Bias and variance, from the truth")
-br.plots.cv_curve(br.Ridge().fit(X, y), bayes, ax=axes[1, 1]).set_title("lam, from the data")
+br.plots.cv_curve(br.Ridge(standardize=False).fit(X, y), bayes, ax=axes[1, 1]).set_title(
+    "lam, from the data"
+)
 figure.savefig(figures / "03_shrinkage.png")

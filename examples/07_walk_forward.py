@@ -34,8 +34,8 @@ y = market[X.index]
 
 models = {
     "least squares": br.Ridge(0),
-    "ridge": br.Ridge(standardize=True),
-    "lasso": br.Lasso(standardize=True),
+    "ridge": br.Ridge(),
+    "lasso": br.Lasso(),
     "Bayesian ridge": br.BayesianRidge(r2_prior=(1, 50)),  # it expects a weak signal
 }
 # The dates in the index order the folds, those that tune the penalties too.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesreg.estimators.point import path_model
 from bayesreg.estimators.ridge import Ridge
 from bayesreg.inputs import by_feature, non_negative, one_of, positive, unpack
 from bayesreg.linalg import Design, row_squares
@@ -23,7 +24,7 @@ def bias_variance(
     *,
     of: str = "coef",
     sample_weight: Any = None,
-    standardize: bool = False,
+    standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
 ) -> "xr.Dataset":
@@ -44,7 +45,7 @@ def bias_variance(
         The error of the coefficients, summed in the units of the data; or that of the fitted mean,
         averaged over the weighted rows of X. A new y adds its own noise variance to the second.
     sample_weight, standardize, fit_intercept, penalty_factor
-        As for `Ridge`. With ``fit_intercept=False`` the true intercept is 0.
+        As for `ridge_path`. With ``fit_intercept=False`` the true intercept is 0.
 
     Returns
     -------
@@ -59,7 +60,7 @@ def bias_variance(
         standardize=standardize, fit_intercept=fit_intercept, penalty_factor=penalty_factor
     )
     data = ridge.read(X, np.zeros(unpack(X, "X").values.shape[:1]), sample_weight)
-    model, rows = ridge.to_model(data), data.rows
+    model, rows = path_model(ridge, data, lams), data.rows
     truth = by_feature("beta", beta, data.schema.features)
     # Ridge is linear in y, so its mean is its fit to y without noise.
     signal = (rows.X - rows.X[0] if model.fit_intercept else rows.X) @ truth

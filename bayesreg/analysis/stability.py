@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayesreg.estimators.base import Estimator
-from bayesreg.estimators.report import SummaryFrame
+from bayesreg.estimators.report import SummaryFrame, to_html
 from bayesreg.inference import fit_model
 from bayesreg.inputs import Data, is_dask, read_seed, timeline_or_order, whole
 from bayesreg.runtime import Array, nested, require_memory, tracked
@@ -57,7 +57,7 @@ class Stability:
         return repr(self.summary())
 
     def _repr_html_(self) -> str | None:
-        return self.summary()._repr_html_()
+        return to_html(self.summary())
 
 
 def stability(

@@ -8,16 +8,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, estimator_html_repr
 
-from bayesreg.estimators.report import coefficient_frame
+from bayesreg.estimators.report import coefficient_frame, to_html
 from bayesreg.inference import Fit
 from bayesreg.inputs import (
     Data,
     is_dask,
+    is_for_standardized,
     one_of,
     positive,
     read_data,
@@ -61,9 +63,13 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
     def to_model(self, data: Data) -> Model:
         """What the keywords mean for the columns of ``data``. It reads none of their rows."""
 
-    def _model(self, data: Data, standardized: bool, prior: Prior, method: Any) -> Model:
+    def _model(self, data: Data, prior: Prior, method: Any, given: Any) -> Model:
+        """``given`` is the penalty or scale that the user gave, or None where it is learned."""
+        standardized = one_of("standardize", self.standardize, "auto", True, False)
+        if standardized == "auto":
+            standardized = given is None or is_for_standardized(given)
         return Model(
-            terms=(Term("numeric", np.arange(data.schema.n_features), standardized),),
+            terms=(Term("numeric", np.arange(data.schema.n_features), bool(standardized)),),
             prior=prior,
             family=Normal(self._given("sigma")),
             fit_intercept=bool(one_of("fit_intercept", self.fit_intercept, True, False)),
@@ -92,8 +98,8 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
             "targets_": targets.labels,
             "n_features_in_": schema.width,
         }
-        if schema.columns is not None and schema.columns.inferred_type == "string":
-            attributes["feature_names_in_"] = schema.columns.to_numpy(dtype=object)
+        if schema.has_text_names:
+            attributes["feature_names_in_"] = schema.names.to_numpy(dtype=object)
         return attributes
 
     @property
@@ -171,9 +177,15 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         """The table that a notebook shows for the fitted model."""
         return coefficient_frame(self.fit_)
 
-    def _html_repr(self) -> str:
-        table = self._overview()._repr_html_() if self.__sklearn_is_fitted__() else None
-        return estimator_html_repr(self) + (table or "")
+    def _repr_html_(self) -> str:
+        table = to_html(self._overview()) if self.__sklearn_is_fitted__() else ""
+        return estimator_html_repr(self) + table
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        shows_diagram = get_config()["display"] == "diagram"
+        return {"text/plain": repr(self)} | (
+            {"text/html": self._repr_html_()} if shows_diagram else {}
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

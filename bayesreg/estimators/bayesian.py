@@ -13,6 +13,7 @@ from bayesreg.estimators.report import interval_frame, summary_frame
 from bayesreg.inference import BayesianFit, checked, diagnostics, draw_from, fit_posterior
 from bayesreg.inputs import (
     Data,
+    FittedPenalty,
     non_negative,
     one_of,
     positive,
@@ -55,7 +56,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
         """
         data = self.read(X, y, sample_weight)
         fit = fit_posterior(self.to_model(data), data)
-        return self.adopt(replace(fit, data=replace(data, rows=data.rows.copy())))
+        return self.adopt(replace(fit, data=replace(fit.data, rows=fit.data.rows.copy())))
 
     def to_model(self, data: Data) -> Model[Sampling]:
         names = self._ratio_name, "sigma", self._prior.scale_name
@@ -64,13 +65,11 @@ class BayesianEstimator(Estimator[BayesianFit]):
             power = self._prior.exponent
             formula = " / ".join(name + "^2" * (power == 2) for name in names[1:])
             require_agreement(names[0], ratio, (sigma / scale) ** power, formula)
-        standardized = one_of("standardize", self.standardize, "auto", True, False)
-        if standardized == "auto":
-            standardized = ratio is None and scale is None
         sampling = _sampling(
             self.random_state, getattr(self, "draws", DRAWS), getattr(self, "chains", CHAINS)
         )
-        return self._model(data, bool(standardized), self._prior_at(scale, ratio), sampling)
+        given = getattr(self, self._ratio_name, None) or scale
+        return self._model(data, self._prior_at(scale, ratio), sampling, given)
 
     def _prior_at(self, scale: float | None, ratio: float | None) -> Prior:
         if np.shape(share := vars(self)["r2_prior"]) != (2,):
@@ -184,6 +183,11 @@ class BayesianEstimator(Estimator[BayesianFit]):
         fit = fit_of(self)
         if lam is not None and np.ndim(lam):
             raise ValueError(f"lam must be one number, not {lam!r}.")
+        if isinstance(lam, FittedPenalty) and lam.standardized != fit.model.standardized:
+            raise ValueError(
+                f"lam is {lam!r}, but this model's penalty is for {fit.model.columns_note}. Fit "
+                "both with the same standardize."
+            )
         mode = fit.mode(fit.lams if lam is None else non_negative("lam", lam).repeat(len(fit.coef)))
         is_null = fit.design.norms.any() and not mode.coef[:, fit.design.scaling.penalised].any()
         if lam is None and is_null and not fit.model.penalty.is_linear:
@@ -251,8 +255,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
         """Leave-one-out cross-validation from this one fit, with the scales relearned for each row.
 
         It is exact for ridge. Other priors use ArviZ's PSIS, with the coefficients integrated out
-        where rows have high leverage. A row that these shortcuts cannot score is refitted. Column
-        scales and the prior keep their values from all of X.
+        where rows have high leverage. A row that these shortcuts cannot score is refitted. A row
+        that sways the columns' standard deviations is scored at those of the other rows.
 
         Parameters
         ----------
@@ -269,7 +273,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
         if self._proper.data.is_dated and not assume_independent:
             raise ValueError(
                 "The rows are dated, and leave-one-out would predict each from its future, which "
-                "flatters a forecast. Use bayesreg.walk_forward, or loo(assume_independent=True)."
+                "flatters a forecast. Use bayesreg.walk_forward, or loo(assume_independent=True). "
+                "If the index holds no dates, drop it with reset_index(drop=True)."
             )
         return leave_one_out(self.fit_)
 

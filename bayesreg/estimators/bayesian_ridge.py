@@ -18,8 +18,8 @@ class BayesianRidge(BayesianEstimator):
     r2_prior : pair of floats, default (0.5, 0.5)
         The Beta prior of the signal's share of the variance. ``(1, 50)`` expects a weak signal.
     standardize : "auto" or bool, default "auto"
-        Whether the prior is on columns of unit variance. By default it is, unless ``lam`` or
-        ``tau`` is given. Results are in the units of the data either way.
+        Whether the prior is on columns of unit variance. By default it is, unless you type a
+        ``lam`` or ``tau``. A fit's ``lam_`` keeps its own. Results are in the units of the data.
     fit_intercept : bool, default True
         The intercept has a flat prior.
     penalty_factor : vector or dict, optional

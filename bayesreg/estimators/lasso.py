@@ -46,7 +46,7 @@ def lasso_path(
     lams: Any = None,
     *,
     sample_weight: Any = None,
-    standardize: bool = False,
+    standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
 ) -> "xr.Dataset":
@@ -54,8 +54,10 @@ def lasso_path(
 
     Parameters
     ----------
-    X, y, sample_weight, standardize, fit_intercept, penalty_factor
+    X, y, sample_weight, fit_intercept, penalty_factor
         As for `Lasso`.
+    standardize : "auto" or bool, default "auto"
+        By default the penalties are for the columns as given, unless they are a fit's ``lam_``.
     lams : sequence, optional
         By default 100 falling penalties, from the least that zeroes every coefficient.
 

@@ -9,7 +9,15 @@ import pandas as pd
 
 from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.inference import PointFit, fit_given, fit_tuned
-from bayesreg.inputs import Data, Targets, non_negative, one_of, require_agreement
+from bayesreg.inputs import (
+    Data,
+    Targets,
+    fitted_penalty,
+    is_for_standardized,
+    non_negative,
+    one_of,
+    require_agreement,
+)
 from bayesreg.model import GivenPenalty, Model, Tuning, lam_at
 from bayesreg.runtime import require_memory
 from bayesreg.solvers import path_coefficients
@@ -27,7 +35,9 @@ class PointEstimator(Estimator[PointFit]):
     lam: Any = field(default=None, kw_only=False)
     cv: Any = None
     rule: str = "min"
-    standardize: bool | str = False
+
+    # With scikit-learn's metadata routing, the groups of an outer loop reach the tuning too.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, times: Any = None, groups: Any = None
@@ -57,8 +67,8 @@ class PointEstimator(Estimator[PointFit]):
         return np.ndim(self.lam) > 0 and not _is_by_target(self.lam)
 
     def to_model(self, data: Data) -> Model:
-        standardized = bool(one_of("standardize", self.standardize, True, False))
-        return self._model(data, standardized, self._prior(), self._method(data.targets))
+        given = self.sigma if self.lam is None else self.lam
+        return self._model(data, self._prior(), self._method(data.targets), given)
 
     def _method(self, targets: Targets) -> GivenPenalty | Tuning:
         lam, name, rule = self.lam, self._prior.scale_name, one_of("rule", self.rule, "min", "1se")
@@ -83,7 +93,8 @@ class PointEstimator(Estimator[PointFit]):
         return GivenPenalty(non_negative("lam", [lam[target] for target in targets.names]))
 
     def _attributes(self, fit: PointFit) -> dict[str, Any]:
-        return super()._attributes(fit) | {"lam_": fit.data.targets.labelled(fit.lams.copy())}
+        lams = fit.data.targets.labelled(fit.lams.copy())
+        return super()._attributes(fit) | {"lam_": fitted_penalty(lams, fit.model.standardized)}
 
     @property
     def cv_curve_(self) -> "xr.Dataset":
@@ -102,7 +113,7 @@ def path_of(
     from bayesreg.estimators.by_penalty import penalty_dataset
 
     data = estimator.read(X, y, sample_weight)
-    model = estimator.to_model(data)
+    model = path_model(estimator, data, lams)
     design, penalty = model.design(data.rows.summarise(model.fit_intercept)), model.penalty
     lams = penalty.grid(design) if lams is None else non_negative("lams", lams)
     targets, totals = range(design.n_targets), design.totals
@@ -112,6 +123,13 @@ def path_of(
     df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
     variables = {"coef": coef, "intercept": intercept, "df": df}
     return penalty_dataset(variables, lams, data.targets, model, data.schema.feature_labels)
+
+
+def path_model(estimator: PointEstimator, data: Data, lams: Any) -> Model:
+    """A path chooses no penalty, so only a fit's ``lam_`` among ``lams`` makes it standardise."""
+    if estimator.standardize == "auto":
+        estimator.standardize = is_for_standardized(lams)
+    return estimator.to_model(data)
 
 
 def _is_by_target(lam: Any) -> bool:

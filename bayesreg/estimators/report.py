@@ -28,9 +28,8 @@ class SummaryFrame(pd.DataFrame):
         with pd.option_context("display.max_columns", 20, "display.width", 120):
             return "\n".join([super().__repr__(), *self.attrs.get("notes", [])])
 
-    def _repr_html_(self) -> str | None:
-        table, notes = super()._repr_html_(), map(html.escape, self.attrs.get("notes", []))
-        return table and f"{table}<p>{'<br>'.join(notes)}</p>"
+    def _repr_html_(self) -> str:
+        return to_html(self)
 
 
 def bound_labels(prob: float) -> list[str]:
@@ -95,3 +94,13 @@ def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
 
 def _is_vague(bounds: Array) -> bool:
     return bool(bounds[1] > _WIDE_SIGMA * bounds[0])
+
+
+def to_html(frame: pd.DataFrame) -> str:
+    """A table as a notebook shows it, with its notes below."""
+    limits = {
+        name: pd.get_option(f"display.{name}") for name in ("max_rows", "min_rows", "max_columns")
+    }
+    rows = limits["min_rows"] if len(frame) > (limits["max_rows"] or math.inf) else None
+    table = frame.to_html(max_rows=rows, max_cols=limits["max_columns"], notebook=True)
+    return f"{table}<p>{'<br>'.join(map(html.escape, frame.attrs.get('notes', [])))}</p>"

@@ -28,8 +28,10 @@ class Ridge(PointEstimator):
         By default leave-one-out in closed form, or 5 folds where rows are dated or grouped.
     rule : {"min", "1se"}, default "min"
         Take the lowest error, or the largest penalty within one standard error of it.
-    standardize : bool, default False
-        Penalise columns of unit variance. Coefficients stay in the units of the data.
+    standardize : "auto" or bool, default "auto"
+        Whether the penalty is for columns of unit variance. By default it is where the grid is made
+        from the data, and a penalty that you type is for the columns as given. Coefficients are in
+        the units of the data either way.
     fit_intercept : bool, default True
         The intercept is not penalised.
     penalty_factor : vector or dict, optional
@@ -40,7 +42,8 @@ class Ridge(PointEstimator):
     coef_, intercept_ : ndarray, float
         With a leading axis of targets for a 2-D y.
     lam_ : float, or Series by target
-        The penalty used. It is infinite where tuning chose the null model.
+        The penalty used. It is infinite where tuning chose the null model. It remembers which
+        columns it is for, so passing it back as ``lam`` gives the same fit.
     scale_ : ndarray
         What each column was divided by.
     """
@@ -56,7 +59,7 @@ def ridge_path(
     lams: Any = None,
     *,
     sample_weight: Any = None,
-    standardize: bool = False,
+    standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
 ) -> "xr.Dataset":
@@ -64,8 +67,10 @@ def ridge_path(
 
     Parameters
     ----------
-    X, y, sample_weight, standardize, fit_intercept, penalty_factor
+    X, y, sample_weight, fit_intercept, penalty_factor
         As for `Ridge`.
+    standardize : "auto" or bool, default "auto"
+        By default the penalties are for the columns as given, unless they are a fit's ``lam_``.
     lams : sequence, optional
         By default at least 100 falling penalties that span the spectrum of X.
 

@@ -13,7 +13,7 @@ from bayesreg.runtime import Array
 from bayesreg.statistics import Dependence, leave_one_out_baseline, r2_terms
 
 _COLUMNS = ["r2", "r2_se", "r2_diff", "r2_diff_se", "mse"]
-_ELPD_COLUMNS = ["elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "weight"]
+_ELPD_COLUMNS = ["elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "weight", "se", "dse"]
 
 
 class _Entry(NamedTuple):
@@ -48,7 +48,8 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
         A row for each model (within each target of a 2-D y), best first: by ``elpd`` if all have
         one, and otherwise by ``mse``. ``r2_diff`` is from the first row, against its baseline, and
         ``elpd_diff`` from the highest elpd. Their standard errors are of the row-by-row
-        differences, and allow for times and groups. ``weight`` is ArviZ's stacking weight.
+        differences, and allow for times and groups. ``weight`` is ArviZ's stacking weight. ``se``
+        and ``dse`` repeat the elpd's two standard errors under the names that ArviZ plots.
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError("compare takes a dict of models or results by name, with at least one.")
@@ -65,6 +66,13 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
         for name, model in models.items()
         for caution in getattr(model, "cautions", ())
     ]
+    densities = [entry.scores.log_densities for entry in entries.values()]
+    if count := np.sum(
+        np.any([np.isnan(one).any(axis=1) for one in densities if one is not None], axis=0)
+    ):
+        table.attrs["notes"].append(
+            f"elpd leaves out {count} row(s) that have no held-out density."
+        )
     return table
 
 
@@ -93,7 +101,7 @@ def _entry(name: Hashable, model: Any) -> _Entry:
     losses = weights[:, None] * (y - pd.DataFrame(model.predictions).to_numpy()) ** 2
     baseline_losses = weights[:, None] * leave_one_out_baseline(y, weights) ** 2
     densities = model.elpd_i.transpose("obs", ...).to_numpy().reshape(y.shape)
-    scores = Pointwise(losses, baseline_losses, densities, Dependence())
+    scores = Pointwise(losses, baseline_losses, densities, Dependence(), model.crowding)
     return _Entry(
         observed, weights, losses.sum(axis=0) / weights.sum(), scores, _is_labelled(model)
     )
@@ -143,7 +151,14 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
     losses = np.column_stack([one.losses[:, target] for one in scores])
     baselines = np.column_stack([one.baseline_losses[:, target] for one in scores])
     r2, influence = r2_terms(losses, baselines)
-    table = pd.DataFrame({"r2": r2, "r2_se": own_se(influence, scores)})
+    table = pd.DataFrame(
+        {
+            "r2": r2,
+            "r2_se": [
+                one.r2_se(influence[:, [at]], 1 - r2[at])[0] for at, one in enumerate(scores)
+            ],
+        }
+    )
     table["mse"] = [entry.mse[target] for entry in everyone]
     densities = {
         at: one.log_densities[:, target]
@@ -152,17 +167,24 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
     }
     if densities:
         terms, count = np.column_stack(list(densities.values())), len(influence)
+        terms[np.isnan(terms).any(axis=1)] = (
+            0.0  # a row that one model cannot score counts for none
+        )
         elpd = _arviz_table(terms)
         elpd["elpd_se"] = count * own_se(terms, [scores[at] for at in densities])
         elpd["elpd_diff_se"] = count * paired_se(terms - terms[:, [elpd["elpd"].argmax()]])
-        table = table.join(elpd.set_axis(list(densities)))
+        table = table.join(
+            elpd.assign(se=elpd["elpd_se"], dse=elpd["elpd_diff_se"]).set_axis(list(densities))
+        )
     by_elpd = len(densities) == len(scores)
     order = np.argsort((-table["elpd"] if by_elpd else table["mse"]).to_numpy(), kind="stable")
     # Windows differ in their historical means, so differences need one baseline for all.
     repeats = np.array([entry.repeats for entry in everyone])
     common, influence = r2_terms(losses / repeats, (baselines / repeats)[:, order[:1]])
     table["r2_diff"] = common - common[order[0]]
-    table["r2_diff_se"] = paired_se(influence - influence[:, order[:1]])
+    table["r2_diff_se"] = np.max(
+        [one.r2_se(influence - influence[:, order[:1]], 0.0) for one in scores], axis=0
+    )
     return table.set_axis(names).iloc[order][_COLUMNS + (_ELPD_COLUMNS if densities else [])]
 
 

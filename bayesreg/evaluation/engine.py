@@ -15,7 +15,7 @@ from bayesreg.evaluation.result import Evaluation, Pointwise
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs import Fold
 from bayesreg.runtime import Array, listed, nested, require_memory, tracked
-from bayesreg.statistics import Dependence, r2_terms
+from bayesreg.statistics import Dependence, crowding, r2_terms
 
 _BATCHES_PER_WORKER = 4
 
@@ -84,6 +84,7 @@ def pool(
     *,
     fold_labels: pd.Index,
     gap: int,
+    forward: bool,
     prob: float,
     method: str,
     cautions: tuple[str, ...] = (),
@@ -95,15 +96,18 @@ def pool(
     baseline = np.repeat([sample.mean_of(train) for train, _ in folds], tests.sizes, axis=0)
     y, weights = data.rows.y[tests.rows], data.rows.precisions[tests.rows, None]
     is_bayesian = all(outcome.log_densities is not None for outcome in outcomes)
+    dependence = Dependence(
+        None if data.timeline is None else data.timeline.ranks[tested],
+        None if data.groups is None else data.groups[tested],
+        gap,
+    )
     scores = Pointwise(
         tests.total(weights * (y - np.concatenate(means)) ** 2),
         tests.total(weights * (y - baseline) ** 2),
         tests.mean([outcome.log_densities for outcome in outcomes]) if is_bayesian else None,
-        Dependence(
-            None if data.timeline is None else data.timeline.ranks[tested],
-            None if data.groups is None else data.groups[tested],
-            gap,
-        ),
+        dependence,
+        # Forward folds never predict a row by one that it helped to predict.
+        0.0 if forward else crowding(learner.width, dependence.count(len(tested))),
     )
     r2, influence = r2_terms(scores.losses, scores.baseline_losses)
     extras = _fitted_values(sample, outcomes, fold_labels)
@@ -124,7 +128,7 @@ def pool(
         method=method,
         cautions=cautions,
         r2=data.targets.labelled(r2),
-        r2_se=data.targets.labelled(scores.dependence.mean_se(influence)),
+        r2_se=data.targets.labelled(scores.r2_se(influence, 1 - r2)),
         mse=data.targets.labelled(scores.losses.sum(axis=0) / weights.sum()),
         predictions=sample.by_row(tests.mean(means), tested),
         observed=sample.by_row(data.rows.y[tested], tested),

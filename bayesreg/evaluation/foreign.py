@@ -5,10 +5,11 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesreg.estimators.base import Estimator
@@ -27,6 +28,7 @@ from bayesreg.inputs import (
     unpack,
 )
 from bayesreg.linalg import Rows
+from bayesreg.runtime import Indices
 
 
 def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
@@ -40,7 +42,7 @@ def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -
     if y is None:
         raise ValueError("Evaluation needs the y of each row, but y is None.")
     if is_xarray(X):
-        X = rows_first(X, y)
+        X, y = rows_first(X, y)
         return unpack(X, "X").values, read_labels(X, y, weights, **vectors)
     if isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
         X = frame.collect().to_native()
@@ -52,6 +54,7 @@ class ForeignLearner(Learner):
 
     def __init__(self, estimator: Any, X: Any, sample: Sample, inner: InnerLoop, prob: float):
         self.X, self.sample, self.inner, self.prob = X, sample, inner, prob
+        self.width = int(np.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0])))
         # On independent rows a search's own folds cannot leak, so it is left as it is.
         steers_searches = is_structured(sample.data) or inner.is_chosen
         parts = _parts(estimator)
@@ -73,7 +76,7 @@ class ForeignLearner(Learner):
 
     def __call__(self, fold: Fold) -> Outcome:
         train, test = self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
-        X_train, X_test = (_safe_indexing(self.X, self.sample.positions[rows]) for rows in fold)
+        X_train, X_test = (_take(self.X, self.sample.positions[rows]) for rows in fold)
         model = self._prepared(train)
         y = train.targets.squeezed(train.rows.y, 1)
         weights = {keyword: train.rows.precisions.copy() for keyword in self.weight_keywords}
@@ -100,6 +103,16 @@ class ForeignLearner(Learner):
             else:
                 tuner.cv = deepcopy(self.inner.setting(tuner.cv))
         return model
+
+
+def _take(X: Any, rows: Indices) -> Any:
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return X.take(rows)
+    if isinstance(
+        frame := nw.from_native(X, pass_through=True, allow_series=True), nw.DataFrame | nw.Series
+    ):
+        return frame[rows].to_native()
+    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
 def _is_tuned(estimator: Any) -> bool:

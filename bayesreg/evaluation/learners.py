@@ -46,6 +46,7 @@ class Learner(ABC):
     """A way to fit and test any fold of a sample. It is sent whole to parallel workers."""
 
     sample: Sample
+    width: int  # the columns that it fits
 
     @abstractmethod
     def __call__(self, fold: Fold) -> Outcome: ...
@@ -73,6 +74,7 @@ class OwnLearner(Learner):
 
     def __init__(self, estimator: Estimator, sample: Sample, inner: InnerLoop, prob: float):
         self.sample, self.inner, self.prob = sample, inner, prob
+        self.width = sample.data.schema.n_features
         self.candidates: Array | None = None
         if is_tuned := isinstance(estimator, PointEstimator) and estimator.is_tuned:
             inner.setting(estimator.cv)

@@ -96,6 +96,7 @@ def nested_cv(
         run(learner, folds, n_jobs, "Cross-validating"),
         fold_labels=pd.RangeIndex(len(folds), name="fold"),
         gap=gap,
+        forward=sample.data.timeline is not None and is_forward(folds, sample.data.timeline),
         prob=prob,
         method=f"Cross-validation of {type(estimator).__name__} in {len(folds):,} folds",
         cautions=_cautions(folds, sample.data),
@@ -156,6 +157,7 @@ def walk_forward(
         run(learner, folds, n_jobs, "Walking forward"),
         fold_labels=labels[starts].to_flat_index().rename("time"),
         gap=gap,
+        forward=True,
         prob=prob,
         method=f"Walk-forward of {type(estimator).__name__} in {len(folds):,} steps{order}",
     )

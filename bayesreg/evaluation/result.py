@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.runtime import Array
-from bayesreg.statistics import Dependence
+from bayesreg.statistics import Dependence, cross_validated_se
 
 _SCORES = ("r2", "r2_se", "naive_r2", "mse", "elpd", "elpd_se")
 _MOST_PRINTED = 10
@@ -21,6 +21,16 @@ class Pointwise(NamedTuple):
     baseline_losses: Array
     log_densities: Array | None
     dependence: Dependence
+    crowding: float
+
+    def r2_se(self, influence: Array, unexplained: Array | float) -> Array:
+        """From each row's influence on an R^2, or on a difference of two."""
+        return cross_validated_se(
+            self.dependence.mean_se(influence),
+            unexplained,
+            self.crowding,
+            self.dependence.count(len(influence)),
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

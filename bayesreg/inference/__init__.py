@@ -1,6 +1,6 @@
 """From a ``Model`` and data to a ``Fit``, and what a fit then says."""
 
-from bayesreg.inference.bayesian import BayesianFit, fit_posterior
+from bayesreg.inference.bayesian import BayesianFit, fit_posterior, posterior_from
 from bayesreg.inference.convergence import diagnostics
 from bayesreg.inference.drawing import checked, draw_from
 from bayesreg.inference.fit import Fit

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesreg.inference.copies import without_copies
 from bayesreg.inference.drawing import checked, draw_from
 from bayesreg.inference.existence import (
     NoPosteriorError,
@@ -22,9 +23,9 @@ from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data
-from bayesreg.linalg import Rows, Summary, design_without
+from bayesreg.linalg import Design, Rows, Summary
 from bayesreg.model import GivenPenalty, Model, Sampling
-from bayesreg.runtime import Array, blocks, listed, nested, warn
+from bayesreg.runtime import Array, blocks, warn
 from bayesreg.solvers import solve_ridge
 
 
@@ -61,18 +62,6 @@ class BayesianFit(Fit):
         summary = self.summary or self.data.rows.summarise(self.model.fit_intercept)
         return PointFit.of(self.model.by(GivenPenalty(lams)), self.data, summary, self.design)
 
-    def without_row(self, target: int, row: int) -> Posterior:
-        """A target's posterior given the other rows, under this fit's prior."""
-        spec = replace(self.spec, design=design_without(self.design, self.data.rows, row))
-        if is_improper(spec.design, spec.scales, target):
-            raise NoPosteriorError(
-                f"Without row {listed(self.data.outline.index[[row]])}, y is constant or an "
-                "exact function of X, so that row has no held-out density. Give sigma."
-            )
-        sampling = self.model.method._replace(seed=[self.model.method.seed, 3, row])
-        with nested():
-            return _posterior(spec, _needed_run(spec, sampling), target)
-
     def sds(self, rows: Rows) -> Array:
         """Rows x targets."""
         return self._over_rows(rows, lambda one, new: one.predictive_sd(new.X, new.precisions))
@@ -108,14 +97,24 @@ class BayesianFit(Fit):
         return np.concatenate(parts)
 
 
-def fit_posterior(
-    model: Model[Sampling], data: Data, summary: Summary | None = None, run: Run | None = None
-) -> BayesianFit:
-    """The fit keeps a reference to ``data``. A saved one brings its ``summary`` and ``run``."""
-    summary = summary or data.rows.summarise(model.fit_intercept)
+def fit_posterior(model: Model[Sampling], data: Data) -> BayesianFit:
+    """The fit keeps a reference to ``data``."""
+    summary = data.rows.summarise(model.fit_intercept)
     design = model.design(summary)
-    if summary.totals.reflected:
-        summary = None
+    if model.learns_sigma and (fewer := without_copies(model, data, design)) is not None:
+        return posterior_from(model, fewer, fewer.rows.summarise(model.fit_intercept))
+    return posterior_from(model, data, summary, design)
+
+
+def posterior_from(
+    model: Model[Sampling],
+    data: Data,
+    summary: Summary,
+    design: Design | None = None,
+    run: Run | None = None,
+) -> BayesianFit:
+    """The fit to exactly these rows. A saved one brings its ``run``."""
+    design, kept = design or model.design(summary), None if summary.totals.reflected else summary
     model = replace(model, prior=model.prior.resolved(design))
     spec = Spec(model, design, model.scales(design), data.schema, data.targets)
     require_enough_rows(design, spec.scales)
@@ -127,18 +126,18 @@ def fit_posterior(
         coef = design.coefficients(solve_ridge(design, np.zeros(1), 0), 0)
         levels = sigma = np.zeros(1)
     else:
-        run = run or _needed_run(spec, model.method)
-        outcome = [_posterior(spec, run, target) for target in targets]
+        run = run or needed_run(spec, model.method)
+        outcome = [posterior_of(spec, run, target) for target in targets]
         coef = np.array([one.coef for one in outcome])
         levels, sigma = np.array([(one.level, one.sigma) for one in outcome]).T
-    return BayesianFit(model, data, design, coef, levels, summary, spec, sigma, outcome, run)
+    return BayesianFit(model, data, design, coef, levels, kept, spec, sigma, outcome, run)
 
 
-def _needed_run(spec: Spec, sampling: Sampling) -> Run | None:
+def needed_run(spec: Spec, sampling: Sampling) -> Run | None:
     return None if spec.prior.is_normal else checked(spec, draw_from(spec, sampling))
 
 
-def _posterior(spec: Spec, run: Run | None, target: int) -> Posterior:
+def posterior_of(spec: Spec, run: Run | None, target: int) -> Posterior:
     if run is None or spec.prior.is_normal:
         return RidgePosterior(spec.design, spec.scales, target)
     return SampledPosterior(spec.design, spec.scales, target, run.draws[target], spec.prior)

@@ -33,9 +33,19 @@ def draw_from(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> 
         )
     from bayesreg.inference.pymc.sampling import run_kernels, run_nuts
 
-    if nuts_rows is not None:
-        return run_nuts(spec, nuts_rows, sampling)
-    return run_kernels(spec, _kernels, sampling)
+    try:
+        return (
+            run_kernels(spec, _kernels, sampling)
+            if nuts_rows is None
+            else run_nuts(spec, nuts_rows, sampling)
+        )
+    except ValueError as error:
+        if "compiledir" in str(error):
+            error.add_note(
+                "PyMC needs a folder that it can write to, by default in the home folder. Name "
+                "one in the environment, as in PYTENSOR_FLAGS=base_compiledir=/tmp/pytensor."
+            )
+        raise
 
 
 def checked(spec: Spec, run: Run) -> Run:

@@ -13,6 +13,7 @@ from bayesreg.model import GivenPenalty, Model, Tuning
 from bayesreg.runtime import Array
 from bayesreg.solvers import (
     Curve,
+    TooManyRefitsError,
     extend,
     fold_curve,
     fold_summaries,
@@ -69,18 +70,31 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
     design = model.design(summary)
     is_plain = folds is None and cv is None and not data.is_dated and data.groups is None
     if not (is_plain and model.penalty.is_linear):
-        evaluate = fold_validator(model, data, folds or make_folds(cv, data))
+        curve = _search(model, design, fold_validator(model, data, folds or make_folds(cv, data)))
     elif design.dof < 2:
         raise ValueError(
             f"{len(data)} sample(s) are too few to tune the penalty. Give lam, or more rows."
         )
     else:
-        evaluate = partial(leave_one_out_curve, design, data.rows)
-    curve = widened(model, evaluate, evaluate(candidates(model, lambda: design)))
+        try:
+            curve = _search(model, design, partial(leave_one_out_curve, design, data.rows))
+        except TooManyRefitsError:
+            curve = _search(model, design, fold_validator(model, data, make_folds(10, data)))
     if rule == "1se" and np.isnan(curve.se[0]).any():
         raise ValueError("rule='1se' needs a standard error, so cv needs at least 2 splits.")
     chosen = model.by(GivenPenalty(curve.lams[curve.best(rule)]))
     return PointFit.of(chosen, data, summary, design, curve)
+
+
+def _search(model: Model[Tuning], design: Design, evaluate: Validator) -> Curve:
+    lams = candidates(model, lambda: design)
+    if model.method.lams is not None:
+        return evaluate(lams)
+    floors = model.penalty.least_plausible(design, lams)
+    curve = evaluate(lams[lams >= floors.min()])
+    ruled_out = curve.lams[:, None] < floors
+    curve.mse[ruled_out] = curve.se[ruled_out] = np.nan
+    return curve if floors.all() else extend(evaluate, curve)
 
 
 def candidates(model: Model[Tuning], design: Callable[[], Design]) -> Array:

@@ -1,98 +1,124 @@
 """Draws as the ``DataTree`` that ArviZ reads."""
 
-from collections.abc import Sequence
+import itertools
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
 from bayesreg.inference.bayesian import BayesianFit
-from bayesreg.inference.loo.pointwise import needs_integration, pointwise, thin, untied
+from bayesreg.inference.groups import deferred, draws_group, posterior_group
+from bayesreg.inference.loo.pointwise import (
+    FEWEST_DRAWS,
+    affordable_draws,
+    needs_integration,
+    pointwise,
+    untied,
+)
+from bayesreg.inference.loo.refits import refits
 from bayesreg.inference.loo.result import by_row
 from bayesreg.inference.posterior.draws import Draws, Run
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data
 from bayesreg.model import log_prior, sigma_is_free
-from bayesreg.runtime import Array, tracked
+from bayesreg.runtime import Array
 
-_MOST_CELLS = 8e6
-_EXTRA_DIMS = {"beta": ("feature",), "y": ("obs",)}
+_QUICK_CELLS, _MOST_CELLS = 8e6, 1e8
 
 
 def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
     """The groups that have a value for each row need the rows in memory."""
     spec, data, draws, stats = fit.spec, fit.data, run.draws, run.stats
-    rng = np.random.default_rng([seed, 1])
-    groups = {"posterior": posterior_group(spec, draws)}
     attrs = {"penalty_applies_to": fit.model.columns_note, "sampler": run.sampler}
+    attrs["pointwise"], groups, stride = "none: the rows are not in memory", {}, 1
+    if data.rows.in_memory:
+        # ArviZ pairs the groups draw by draw, so where one must be thinned, all are.
+        stride = draws[0].stride(max(int(_MOST_CELLS / data.rows.y.size), FEWEST_DRAWS))
+        draws = [one.every(stride) for one in draws]
+        integrated = needs_integration(spec, data.rows)
+        attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
+        groups = _row_groups(fit, draws, integrated, seed, attrs["pointwise"])
+        if integrated:
+            attrs["p_loo"] = "az.loo(tree).p is too low here. Use model.loo().p"
+        else:
+            groups["log_prior"] = draws_group(spec, [_log_prior(spec, one) for one in draws])
+    if stride > 1:
+        attrs["thinning"] = f"1 draw in {stride} is kept, since there are so many rows"
+    groups["posterior"] = posterior_group(spec, draws)
     if stats:
-        sizes = {name: (("chain", "draw"), values) for name, values in stats.items()}
+        sizes = {name: (("chain", "draw"), values[:, ::stride]) for name, values in stats.items()}
         coords = {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
         groups["sample_stats"] = xr.Dataset(sizes, coords)
     if spec.scales.learns_ratio:
-        shares = rng.beta(*spec.scales[-2:], (len(draws), *draws[0].sigma.shape))
-        groups["prior"] = _group(spec, [{"signal_share": share} for share in shares])
-    attrs["pointwise"] = "none: the rows are not in memory"
-    if data.rows.in_memory:
-        integrated = needs_integration(spec, data.rows)
-        kept = [thin(spec, one, integrated, _MOST_CELLS) for one in draws]
-        groups |= _row_groups(fit, kept, integrated, rng)
-        attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
-        for name in ("log_likelihood", "posterior_predictive"):
-            stride = -(-draws[0].sigma.shape[1] // kept[0].sigma.shape[1])
-            groups[name] = groups[name].assign_coords(draw=groups[name]["draw"] * stride)
-            groups[name].attrs["pointwise"] = attrs["pointwise"]
-        if not integrated and kept[0].sigma.shape == draws[0].sigma.shape:
-            groups["log_prior"] = _group(spec, [_log_prior(spec, one) for one in draws])
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
-
-
-def posterior_group(spec: Spec, draws: Sequence[Draws]) -> xr.Dataset:
-    # The tree gets its own copy, since users edit trees in place.
-    variables = [spec.variables(one, target) for target, one in enumerate(draws)]
-    return _group(spec, variables).assign_coords(feature=spec.schema.feature_labels).copy(deep=True)
-
-
-def _group(spec: Spec, by_target: list[dict[str, Array]]) -> xr.Dataset:
-    """A dataset from each target's chains x draws arrays."""
-    chains, length = next(iter(by_target[0].values())).shape[:2]
-    coords = {"chain": np.arange(chains), "draw": np.arange(length), **spec.targets.coords}
-    variables = {}
-    for name, values in by_target[0].items():
-        dims = ("chain", "draw", *(_EXTRA_DIMS[name] if values.ndim > 2 else ()))
-        stacked = spec.targets.stacked([one[name] for one in by_target], -1)
-        variables[name] = (*dims, *spec.targets.coords), stacked
-    return xr.Dataset(variables, coords)
+        shares = np.random.default_rng([seed, 5]).beta(
+            *spec.prior.share, (len(draws), *draws[0].sigma.shape)
+        )
+        groups["prior"] = draws_group(spec, [{"signal_share": share} for share in shares])
+    return xr.DataTree.from_dict(
+        {"/": xr.Dataset(attrs=attrs), "posterior": groups["posterior"], **groups}
+    )
 
 
 def _row_groups(
-    fit: BayesianFit, draws: list[Draws], integrated: bool, rng: np.random.Generator
+    fit: BayesianFit, draws: list[Draws], integrated: bool, seed: int, kind: str
 ) -> dict[str, xr.Dataset]:
-    spec, data, densities, replicates = fit.spec, fit.data, [], []
-    for target, one in enumerate(draws):
-        mixture, _, unsafe = pointwise(spec, data.rows, one, target, integrated, rng)
-        density, replicate = (
-            mixture.log_components(np.zeros(len(data))),
-            mixture.draw_components(rng),
-        )
-        for row in tracked(np.flatnonzero(unsafe).tolist(), unsafe.sum(), "Refitting"):
-            posterior, left_out = fit.without_row(target, row), data.rows[row : row + 1]
-            predictive = posterior.predictive(left_out.X, left_out.precisions)
-            density[row] = posterior.log_predictive(left_out)
-            replicate[row] = predictive.draw(rng, one.sigma.size) - posterior.observed(left_out)
-        replicate += data.rows.y[:, target, None]
-        densities.append({"y": untied(density).T.reshape(*one.sigma.shape, -1)})
-        replicates.append({"y": replicate.T.reshape(*one.sigma.shape, -1)})
-    rows = {"obs": data.positions}
-    return {
-        "log_likelihood": _group(spec, densities).assign_coords(obs=rows["obs"]),
-        "posterior_predictive": _group(spec, replicates).assign_coords(obs=rows["obs"]),
-        "observed_data": xr.Dataset({"y": by_row(data, data.rows.y.copy())}),
-        "constant_data": xr.Dataset(
-            {"weight": ("obs", data.rows.precisions.copy()), "label": ("obs", _label_text(data))},
-            rows,
-        ),
+    data, (chains, length) = fit.data, draws[0].sigma.shape
+    rows, values = {"obs": data.positions}, _RowValues(fit, draws, integrated, seed)
+    coords = {"chain": np.arange(chains), "draw": np.arange(length), **rows, **data.targets.coords}
+    is_quick = chains * length <= affordable_draws(fit.spec, integrated, _QUICK_CELLS)
+    is_quick &= chains * length * data.rows.y.size <= _QUICK_CELLS
+    groups = {}
+    for name in "log_likelihood", "posterior_predictive":
+        compute = partial(values.take, name)
+        array = compute() if is_quick else deferred(compute, tuple(map(len, coords.values())))
+        groups[name] = xr.Dataset({"y": (list(coords), array)}, coords, {"pointwise": kind})
+    constants = {
+        "weight": ("obs", data.rows.precisions.copy()),
+        "label": ("obs", _label_text(data)),
     }
+    observed = xr.Dataset({"y": by_row(data, data.rows.y.copy())})
+    return groups | {"observed_data": observed, "constant_data": xr.Dataset(constants, rows)}
+
+
+@dataclass(eq=False)
+class _RowValues:
+    """Each row's log density and a replicate of its y, for every draw. They are made together."""
+
+    fit: BayesianFit
+    draws: list[Draws]
+    integrated: bool
+    seed: int
+
+    def take(self, group: str) -> Array:
+        return self._both[group]
+
+    @cached_property
+    def _both(self) -> dict[str, Array]:
+        fit, rows, rng = self.fit, self.fit.data.rows, np.random.default_rng([self.seed, 1])
+        densities, replicates, reweighted = [], [], []
+        marked, rescales = np.zeros((2, *rows.y.shape), dtype=bool)
+        for target, one in enumerate(self.draws):
+            found = pointwise(fit.spec, rows, one, target, self.integrated, rng)
+            marked[:, target], rescales[:, target] = found.needs_refit, found.rescales
+            densities.append(found.given.held_out.log_components(np.zeros(len(rows))))
+            replicates.append(found.given.held_out.draw_components(rng))
+            reweighted += [(row, target, scores) for row, scores in found.reweighted.items()]
+        for row, target, scores in itertools.chain(reweighted, refits(fit, marked, rescales)):
+            densities[target][row] = scores.log_density
+            count = replicates[target].shape[1]
+            replicates[target][row] = (
+                -scores.error if scores.mixture is None else scores.mixture.draw(rng, count)
+            )
+        for replicate, y in zip(replicates, rows.y.T, strict=True):
+            replicate += y[:, None]
+        parts = {"log_likelihood": map(untied, densities), "posterior_predictive": replicates}
+        shape = *self.draws[0].sigma.shape, -1
+        return {
+            name: fit.data.targets.stacked([one.T.reshape(shape) for one in part], -1)
+            for name, part in parts.items()
+        }
 
 
 def _label_text(data: Data) -> np.ndarray:
@@ -110,7 +136,7 @@ def _log_prior(spec: Spec, draws: Draws) -> dict[str, Array]:
     if spec.scales.learns_ratio:
         uniform = spec.scales._replace(share_a=1.0, share_b=1.0)
         density = log_prior(spec.scales, draws.log_ratio) - log_prior(uniform, draws.log_ratio)
-        terms["signal_share"] = density - special.betaln(*spec.scales[-2:])
+        terms["signal_share"] = density - special.betaln(*spec.prior.share)
     if not (spec.scales.learns_ratio and spec.scales.learns_scale):
         standardised = draws.standardised(spec.design)
         density = np.vectorize(spec.prior.mixing.log_density, otypes=[float])(standardised)

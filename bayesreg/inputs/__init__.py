@@ -15,6 +15,13 @@ from bayesreg.inputs.folds import (
     shares_groups,
     timeline_or_order,
 )
+from bayesreg.inputs.learned import (
+    FittedPenalties,
+    FittedPenalty,
+    columns_note,
+    fitted_penalty,
+    is_for_standardized,
+)
 from bayesreg.inputs.reading import read_new
 from bayesreg.inputs.settings import (
     by_feature,

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.containers import Unpacked, unpack
+from bayesreg.inputs.dates import date_levels
 from bayesreg.runtime import listed
 
 
 class Aligner:
-    """Puts vectors in the row order of X: by label if they have labels, else by position."""
+    """Checks that vectors have the rows of X. Any that have labels must agree on them."""
 
     def __init__(self, count: int, labels: pd.Index | None) -> None:
         self.count, self.labels, self._source = count, labels, "X"
@@ -25,7 +25,7 @@ class Aligner:
         if isinstance(container, str):
             raise ValueError(f"{what} takes a value for each row, such as X[{container!r}].")
         unpacked = unpack(container, what)
-        values, labels, _ = unpacked
+        values, labels, *_ = unpacked
         if not values.ndim or len(values) != self.count:
             raise ValueError(
                 f"{what} has the shape {values.shape}, but X has {self.count} rows. Give one "
@@ -33,22 +33,32 @@ class Aligner:
             )
         if labels is None:
             return unpacked
-        if self.labels is None:
+        if self.labels is None or _has_lost_dates(self.labels, labels):
             self.labels, self._source = labels, what
-        if labels.equals(self.labels):
-            return unpacked
-        return unpacked.part(self._positions(labels, what))
+        if not labels.equals(self.labels):
+            raise ValueError(self._mismatch(self.labels, labels, what))
+        return unpacked
 
-    def _positions(self, labels: pd.Index, what: str) -> np.ndarray:
-        assert self.labels is not None
-        if not (labels.is_unique and self.labels.is_unique):
+    def _mismatch(self, own: pd.Index, labels: pd.Index, what: str) -> str:
+        source, by_position = self._source, f"{what}.to_numpy() to pair the rows by position"
+        absent = ~own.to_flat_index().isin(labels.to_flat_index())
+        if absent.any():
+            cause = f"lacks the label(s) {listed(own[absent], 3)}"
+        elif not (labels.is_unique and own.is_unique):
             cause = "repeats labels, so the rows cannot be matched"
         else:
-            positions = labels.to_flat_index().get_indexer(self.labels.to_flat_index())
-            if (positions >= 0).all():
-                return positions
-            cause = f"lacks the label(s) {listed(self.labels[positions < 0], 3)}"
-        raise ValueError(
-            f"The index of {what} differs from that of {self._source}, and {cause}. Align them, or "
-            f"pass {what}.to_numpy() to pair the rows by position."
+            return (
+                f"{source} and {what} have the same index labels in different orders. That is "
+                "ambiguous, since pandas pairs rows by label and scikit-learn by position. Pass "
+                f"{what}.loc[{source}.index] to pair them by label, or {by_position}."
+            )
+        return (
+            f"The index of {what} differs from that of {source}, and {cause}. Align "
+            f"them, or pass {by_position}."
         )
+
+
+def _has_lost_dates(own: pd.Index, other: pd.Index) -> bool:
+    """Whether one table has mere row numbers, as after a pipeline step, and the other dates."""
+    is_numbered = not other.equals(own) and own.name is None and own.equals(pd.RangeIndex(len(own)))
+    return is_numbered and bool(date_levels(other)) and not other.to_flat_index().isin(own).any()

@@ -22,6 +22,7 @@ class Schema:
     width: int
     columns: pd.Index | None = None
     levels: Mapping[int, pd.Index] = field(default_factory=dict)
+    dims: tuple[Hashable, ...] = ()  # of a DataArray, rows first
 
     @classmethod
     def of(cls, table: Unpacked) -> "Schema":
@@ -31,13 +32,13 @@ class Schema:
                 f"X has 0 feature(s) (shape={values.shape}) while a minimum of 1 is required."
             )
         if columns is None:
-            return cls(values.shape[1])
+            return cls(values.shape[1], dims=table.dims)
         levels = {}
         if isinstance(values, pd.DataFrame):
             for position, dtype in enumerate(values.dtypes.to_numpy()):
                 if isinstance(dtype, pd.CategoricalDtype):
                     levels[position] = dtype.categories
-        schema = cls(len(columns), columns.to_flat_index(), levels)
+        schema = cls(len(columns), columns.to_flat_index(), levels, table.dims)
         _require_unique(schema.names)
         _require_unique(schema.features)
         return schema
@@ -74,6 +75,22 @@ class Schema:
     def feature_labels(self) -> np.ndarray:
         """``features`` as xarray takes them."""
         return _default_names(self.width) if self.columns is None else self.features.to_numpy()
+
+    @property
+    def has_text_names(self) -> bool:
+        return self.columns is not None and self.columns.inferred_type == "string"
+
+    def is_transposed(self, table: Unpacked) -> bool:
+        """Whether a ``DataArray`` has its features first, by their dimension's name or labels."""
+        if len(table.dims) != 2:
+            return False
+        if set(table.dims) & set(self.dims):
+            return table.dims[0] == self.dims[1] or table.dims[1] == self.dims[0]
+        first, second = (
+            self.columns is not None and labels is not None and self.columns.isin(labels).all()
+            for labels in (table.rows, table.columns)
+        )
+        return bool(first and not second)
 
     def encode(self, table: Unpacked, owner: str) -> Array:
         """Columns are matched by label where both tables have labels. Others are ignored."""

@@ -1,6 +1,7 @@
 """Every kind of table or vector, as either a pandas object or a NumPy array."""
 
 import sys
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -14,17 +15,18 @@ _PANDAS = (pd.DataFrame, pd.Series)
 
 
 class Unpacked(NamedTuple):
-    """``rows`` and ``columns`` are the labels that the user's container had, if any."""
+    """``rows`` and ``columns`` are the container's labels, and ``dims`` a ``DataArray``'s names."""
 
     values: pd.DataFrame | pd.Series | np.ndarray
     rows: pd.Index | None = None
     columns: pd.Index | None = None
+    dims: tuple[Hashable, ...] = ()
 
     def part(self, rows: Selection) -> "Unpacked":
         values = (
             self.values[rows] if isinstance(self.values, np.ndarray) else self.values.iloc[rows]
         )
-        return Unpacked(values, None if self.rows is None else self.rows[rows], self.columns)
+        return self._replace(values=values, rows=None if self.rows is None else self.rows[rows])
 
 
 def unpack(container: Any, what: str) -> Unpacked:
@@ -70,10 +72,11 @@ def is_xarray(container: Any) -> bool:
     return xarray is not None and isinstance(container, xarray.DataArray | xarray.Dataset)
 
 
-def rows_first(X: Any, y: Any) -> Any:
-    """Transpose a ``DataArray`` whose second dimension is the one that y names."""
-    is_flipped = is_xarray(X) and is_xarray(y) and tuple(X.dims)[1:] == tuple(y.dims)[:1] != ()
-    return X.T if is_flipped else X
+def rows_first(X: Any, y: Any) -> tuple[Any, Any]:
+    """Transpose any ``DataArray`` whose second dimension is the one that X and y share."""
+    if not (is_xarray(X) and is_xarray(y)) or len(shared := set(X.dims) & set(y.dims)) != 1:
+        return X, y
+    return X.transpose(*shared, ...), y.transpose(*shared, ...)
 
 
 def _from_xarray(array: Any, what: str) -> Unpacked:
@@ -87,7 +90,7 @@ def _from_xarray(array: Any, what: str) -> Unpacked:
     if is_dataset:
         frame = array.to_dataframe()[list(array.data_vars)]
         return Unpacked(frame, labels[0], frame.columns)
-    return Unpacked(array.to_pandas(), *labels)
+    return Unpacked(array.to_pandas(), *labels)._replace(dims=array.dims)
 
 
 def _from_frame(frame: Any) -> Unpacked:

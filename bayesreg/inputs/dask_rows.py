@@ -24,7 +24,7 @@ from bayesreg.linalg import AbsentRows, Rows, Summary, merge
 from bayesreg.runtime import Selection
 
 _UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
-_LABELS_SAMPLED = 100
+_LABELS_READ, _LABELS_SAMPLED = 10_000, 100
 _CHUNKS_A_MERGE = 8  # a partition for each chunk would double the number of tasks
 
 
@@ -157,7 +157,7 @@ def _select(data: Data, packed: np.ndarray) -> Data:
 
 def _count(data: Data, centred: bool) -> _Tally:
     summary = data.rows.summarise(centred) if len(data) else None
-    labels = None if data.labels is None else data.labels[: 100 * _LABELS_SAMPLED]
+    labels = None if data.labels is None else data.labels[:: 1 + data.given // _LABELS_READ]
     return _Tally(
         summary, [len(data)], [_fingerprint(data.rows)], data.given, labels, missing_codes(data)
     )

@@ -1,6 +1,6 @@
 """Validated rows, with their labels, times and groups."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from bayesreg.inputs.dates import date_levels, index_times
 from bayesreg.inputs.targets import Targets
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.linalg import AbsentRows, Rows
-from bayesreg.runtime import Selection
+from bayesreg.runtime import Indices, Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,16 @@ class Data:
             targets=self.targets,
             given=len(chosen),
             times=None if self.timeline is None else self.timeline[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def only(self, rows: Indices) -> "Data":
+        """The same data, as if the other rows had been given zero weight."""
+        return replace(
+            self,
+            rows=self.rows[rows],
+            kept=self.positions[rows],
+            times=None if self.times is None else self.times[rows],
             groups=None if self.groups is None else self.groups[rows],
         )
 

@@ -25,15 +25,29 @@ def date_levels(labels: pd.Index | None) -> list[pd.Index]:
     if labels is None or (isinstance(labels, pd.RangeIndex) and labels.name is None):
         return []
     levels = labels.levels if isinstance(labels, pd.MultiIndex) else [labels]
-    return [labels.get_level_values(at) for at, level in enumerate(levels) if _holds_dates(level)]
+    found = [labels.get_level_values(at) for at, level in enumerate(levels) if _holds_dates(level)]
+    # One date for all rows orders none of them, unless another level counts its months.
+    has_finer = _has_finer_level(labels)
+    return [at for at in found if _varies(at) or (has_finer and _is_year(at))]
+
+
+def _varies(level: pd.Index) -> bool:
+    return len(level) > 1 and (not level[:1].equals(level[-1:]) or level.nunique(dropna=False) > 1)
+
+
+def _is_year(level: pd.Index) -> bool:
+    return str(level.name).lower() in ("year", "yyyy")
+
+
+def _has_finer_level(labels: pd.Index) -> bool:
+    return labels.nlevels > 1 and any(str(name).lower() in _FINER_NAMES for name in labels.names)
 
 
 def index_times(labels: pd.Index | None) -> pd.Index | None:
     levels = date_levels(labels)
     if labels is None or not levels:
         return None
-    is_year = str(levels[0].name).lower() in ("year", "yyyy")
-    if len(levels) > 1 or (is_year and any(str(n).lower() in _FINER_NAMES for n in labels.names)):
+    if len(levels) > 1 or (_is_year(levels[0]) and _has_finer_level(labels)):
         raise ValueError(
             f"More than one of the index's levels {listed(labels.names)} tells the time. Pass one "
             "date or number for each row as times, or make it the index."
@@ -48,7 +62,8 @@ def require_no_stray_rows(labels: pd.Index | None) -> None:
         if strays := [label for label in ends if not (_is_date_text(label) or _is_digits(label))]:
             raise ValueError(
                 f"The rows are labelled by dates, but {strays[0]!r} is not one, so that row is "
-                f"probably not data. Drop it, with .drop({strays[0]!r})."
+                f"probably not data. Drop it, with .drop({strays[0]!r}). If the labels are not "
+                "dates, use reset_index(drop=True)."
             )
 
 
@@ -69,7 +84,7 @@ def parse_times(times: pd.Index) -> pd.Index:
     if times.inferred_type in ("integer", "floating") and (form := _number_format(times)):
         dates = pd.to_datetime(times.astype(np.int64).astype(str), format=form, errors="coerce")
         return times if dates.hasnans else dates
-    if times.inferred_type not in _DATE_KINDS + _NUMBER_KINDS and times.dtype.kind != "M":
+    if times.inferred_type not in _DATE_KINDS + _NUMBER_KINDS and times.dtype.kind not in "mM":
         raise ValueError(f"times must be dates or numbers, not {listed(times[:1])}.")
     return times
 
@@ -85,7 +100,7 @@ def _holds_dates(level: pd.Index) -> bool:
         level = pd.to_numeric(level, errors="coerce").dropna()
     if level.inferred_type in ("integer", "floating"):
         return is_named or _number_format(level) is not None
-    return level.dtype.kind == "M" or level.inferred_type in _DATE_KINDS
+    return level.dtype.kind in "mM" or level.inferred_type in _DATE_KINDS
 
 
 def _is_date_text(label: object) -> bool:
@@ -119,6 +134,7 @@ def _parse_iso(times: pd.Index) -> pd.Index:
     if parsed.hasnans:
         raise ValueError(
             f"The rows' times are text, such as {listed(times[parsed.isna()][:1])}, whose order "
-            "is ambiguous. Convert them with pd.to_datetime(..., format=...)."
+            "is ambiguous. Convert them with pd.to_datetime(..., format=...), or if they are not "
+            "dates, drop them with reset_index(drop=True)."
         )
     return parsed

@@ -9,13 +9,13 @@ import pandas as pd
 
 from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.columns import Schema, to_floats
-from bayesreg.inputs.containers import Unpacked, unpack
+from bayesreg.inputs.containers import Unpacked, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import require_no_stray_rows
 from bayesreg.inputs.missing_codes import CodeCounts, count_codes, may_hold_codes
 from bayesreg.inputs.targets import Targets
 from bayesreg.linalg import Rows
-from bayesreg.runtime import Array, listed
+from bayesreg.runtime import Array, listed, warn
 
 
 def missing_codes(data: Data) -> CodeCounts:
@@ -42,14 +42,7 @@ def read_rows(
     require_no_stray_rows(table.rows)
     data = _read(table, schema, y, weights, times, groups, owner)
     if data.rows.weights is not None and not data.rows.weights.all():
-        kept = np.flatnonzero(data.rows.weights)
-        data = replace(
-            data,
-            rows=data.rows[kept],
-            kept=kept,
-            times=None if data.times is None else data.times[kept],
-            groups=None if data.groups is None else data.groups[kept],
-        )
+        data = data.only(np.flatnonzero(data.rows.weights))
     if data.groups is not None and (missing := np.sum(data.groups < 0)):
         raise ValueError(f"groups has {missing} missing values. Give every row a group.")
     return _finite(data)
@@ -57,13 +50,26 @@ def read_rows(
 
 def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Data:
     """Read rows to predict or score, with the columns of a fit. ``y`` may be None."""
-    table = unpack(X, "X")
-    data = _finite(_read(table, fitted.schema, y, sample_weight, None, None, owner))
+    table, schema = unpack(X, "X"), fitted.schema
+    if table.dims:
+        X, y = rows_first(X.T if schema.is_transposed(table) else X, y)
+        table = unpack(X, "X")
+    data = _finite(_read(table, schema, y, sample_weight, None, None, owner))
+    if (table.columns is None) != (schema.columns is None):
+        _warn_of_names(schema, table, owner)
     if y is not None:
         data = _match_targets(data, fitted.targets, unpack(y, "y").columns is not None)
     if data.labels is None and table.columns is not None:
         return replace(data, labels=pd.RangeIndex(len(data)))
     return data
+
+
+def _warn_of_names(schema: Schema, table: Unpacked, owner: str) -> None:
+    """Columns that only one side names are matched by position. The words are scikit-learn's."""
+    if schema.has_text_names:
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
+    elif table.columns is not None and table.columns.inferred_type == "string":
+        warn(f"X has feature names, but {owner} was fitted without feature names")
 
 
 def _match_targets(data: Data, targets: Targets, by_label: bool) -> Data:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_random_state
 
 from bayesreg.inputs.columns import Schema
 from bayesreg.runtime import Array, listed
@@ -111,9 +112,7 @@ def _by_label(factors: Mapping | pd.Series, schema: Schema) -> Array:
 
 
 def read_seed(random_state: Any) -> int:
-    """A seed for all of a fit's or a call's randomness. None takes it from the system."""
+    """A seed for all of a fit's or a call's randomness. None takes it from ``np.random``."""
     if random_state is not None and not hasattr(random_state, "bytes"):
         return whole("random_state", random_state, 0)
-    if random_state is None:
-        return int(np.random.SeedSequence().generate_state(1)[0])
-    return int.from_bytes(random_state.bytes(4))
+    return int.from_bytes((random_state or check_random_state(None)).bytes(4))

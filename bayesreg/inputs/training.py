@@ -28,7 +28,8 @@ def read_data(
         from bayesreg.inputs.dask_rows import read_chunked
 
         return read_chunked(X, y, sample_weight, times, groups, owner)
-    table = unpack(rows_first(X, y), "X")
+    X, y = rows_first(X, y)
+    table = unpack(X, "X")
     data = read_rows(table, Schema.of(table), y, sample_weight, times, groups, owner)
     require_rows(len(data), data.given)
     warn_of_codes(missing_codes(data))

@@ -6,13 +6,13 @@ from bayesreg.linalg.leverage import (
     Geometry,
     complements,
     covariance_root,
-    design_without,
     geometry,
     map_geometry,
     mixed_terms,
     residual_factors,
     ridge_terms,
 )
+from bayesreg.linalg.own_scales import designs_without, sets_own_scales, variance_growth
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.rows import AbsentRows, Rows
 from bayesreg.linalg.summary import (

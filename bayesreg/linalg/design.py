@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.spectrum import Spectrum, exact_spectrum, gram_spectrum
@@ -25,6 +26,7 @@ class Scaling(NamedTuple):
     penalised: np.ndarray
     divisor: Array
     unpenalised: np.ndarray
+    standardized: NDArray[np.bool_]  # by column: whether its scale is its spread in these rows
 
 
 class Problem(NamedTuple):

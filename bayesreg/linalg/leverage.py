@@ -6,7 +6,7 @@ leaving it out lowers the misfit ``y'e`` by ``e_i^2 / g_i`` (Sundararajan and Ke
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -28,15 +28,19 @@ class Geometry(NamedTuple):
     slack: Array
     residual: Array
     floor: Array
-    precisions: Array
+    rows: Rows
+
+    def row(self, at: int) -> "Geometry":
+        return Geometry(*(part[at : at + 1] for part in cast(Any, self)))
 
 
 class Deletions(NamedTuple):
-    """``g`` and ``e``, rows x settings of the scales, and each setting's misfit."""
+    """``g`` and ``e``, rows x settings of the scales, and each setting's misfit and ``log |M|``."""
 
     complement: Array
     residual: Array
     misfit: Array
+    log_det: Array
 
 
 def map_geometry[T](
@@ -66,7 +70,7 @@ def geometry(design: Design, rotated: Rotated, rows: Rows) -> Geometry:
     if spectrum.rank == design.dof:  # least squares leaves nothing
         slack, residual = 0 * slack, 0 * residual
         floor = np.where(row_squares(basis) > 1e-12, 0.0, np.inf)
-    return Geometry(basis, np.maximum(slack, 1e-18 * (floor > 0)), residual, floor, precisions)
+    return Geometry(basis, np.maximum(slack, 1e-18 * (floor > 0)), residual, floor, rows)
 
 
 def residual_factors(squares: Array, lams: Array) -> Array:
@@ -87,7 +91,10 @@ def ridge_terms(rows: Geometry, rotated: Rotated, lams: Array, target: int) -> D
     residual = rows.basis @ (factors * components[:, None])
     residual += rows.residual[:, target, None]
     return Deletions(
-        complements(rows, factors), residual, rotated.outside[target] + components**2 @ factors
+        complements(rows, factors),
+        residual,
+        rotated.outside[target] + components**2 @ factors,
+        -np.log(factors).sum(axis=0),
     )
 
 
@@ -108,9 +115,13 @@ def mixed_terms(rows: Geometry, rotated: Rotated, variances: Array, target: int)
     directions = spectrum.left.T @ spectrum.matrix
     sides = np.asfortranarray(np.column_stack([rows.basis.T, components[:, target]]))
     complement, residual = np.empty((2, len(variances), len(rows.basis)))
-    misfit = np.empty(len(variances))
+    misfit, log_det = np.empty((2, len(variances)))
     for draw, variance in enumerate(variances):
-        solved = blas.dtrsm(1.0, covariance_root(directions, variance), sides, trans_a=1)
+        root = covariance_root(directions, variance)
+        solved, log_det[draw] = (
+            blas.dtrsm(1.0, root, sides, trans_a=1),
+            np.log(root.diagonal() ** 2).sum(),
+        )
         complement[draw] = column_squares(solved[:, :-1])
         products = blas.dgemv(1.0, solved, solved[:, -1], trans=1)
         residual[draw], misfit[draw] = products[:-1], products[-1]
@@ -118,9 +129,5 @@ def mixed_terms(rows: Geometry, rotated: Rotated, variances: Array, target: int)
         (complement + rows.slack).T,
         (residual + rows.residual[:, target]).T,
         misfit + outside[target],
+        log_det,
     )
-
-
-def design_without(design: Design, rows: Rows, row: int) -> Design:
-    """The design of the other rows, at the column scales of all of them."""
-    return Design(rows.without(row).summarise(design.totals.centred), design.scaling)

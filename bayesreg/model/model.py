@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from bayesreg.inputs import columns_note
 from bayesreg.linalg import Design, Scaling, Summary
 from bayesreg.model.families import Normal
 from bayesreg.model.priors.base import Prior
@@ -60,6 +61,10 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         return any(term.standardized for term in self.terms)
 
     @property
+    def learns_sigma(self) -> bool:
+        return self.family.sigma is None and None in (self.prior.ratio, self.prior.scale)
+
+    @property
     def penalty(self) -> Penalty:
         assert self.prior.penalty is not None, "Only a prior that has a mode is fitted by it."
         return self.prior.penalty
@@ -80,7 +85,7 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
             usable &= (factor > 0) & (factor < np.inf)
             divisor = scale * factor ** (1 / self.prior.exponent)
             unpenalised = np.flatnonzero((factor == 0) & varies)
-        scaling = Scaling(scale, np.flatnonzero(usable), divisor[usable], unpenalised)
+        scaling = Scaling(scale, np.flatnonzero(usable), divisor[usable], unpenalised, standardized)
         return Design(summary, scaling)
 
     def scales(self, design: Design) -> Scales:
@@ -91,5 +96,4 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
 
     @property
     def columns_note(self) -> str:
-        """A penalty means nothing without its scaling, so whatever shows one says this."""
-        return "columns of unit variance" if self.standardized else "the columns as given"
+        return columns_note(self.standardized)

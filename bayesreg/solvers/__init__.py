@@ -2,7 +2,7 @@
 
 from bayesreg.solvers.penalties import LassoPenalty, Penalty, RidgePenalty
 from bayesreg.solvers.ridge import solve_ridge
-from bayesreg.solvers.ridge_curve import leave_one_out_curve
+from bayesreg.solvers.ridge_curve import TooManyRefitsError, leave_one_out_curve
 from bayesreg.solvers.tuning import (
     Curve,
     extend,

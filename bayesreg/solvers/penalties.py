@@ -7,11 +7,12 @@ import numpy as np
 
 from bayesreg.linalg import Design, Rows, Summary, summarise
 from bayesreg.runtime import Array
-from bayesreg.solvers.ridge import solve_ridge
+from bayesreg.solvers.ridge import log_evidence, solve_ridge
 from bayesreg.solvers.tridiagonal import solve_ridge_once
 from bayesreg.solvers.tuning import log_grid
 
 _LAZY_WIDTH, _CELLS_IN_CACHE = 200, 100_000
+_LOG_ODDS_RULED_OUT = 6.0
 
 
 class Penalty(ABC):
@@ -36,6 +37,10 @@ class Penalty(ABC):
     def grid(self, design: Design) -> Array:
         """Falling penalties over which the fit goes from nearly null to nearly unpenalised."""
 
+    def least_plausible(self, design: Design, grid: Array) -> Array:
+        """For each target, the penalty below which the search need not go."""
+        return np.zeros(design.n_targets)
+
     @abstractmethod
     def df(self, design: Design, lams: Array, coef: Array) -> Array:
         """The degrees of freedom that the penalised columns use at each penalty."""
@@ -48,6 +53,12 @@ class RidgePenalty(Penalty):
     def grid(self, design: Design) -> Array:
         squares = design.quick_rotation.spectrum.squares
         return log_grid(1e3 * squares[0], 1e-3 * squares[-1]) if len(squares) else np.ones(1)
+
+    def least_plausible(self, design: Design, grid: Array) -> Array:
+        # Near p = n, held-out error can have a spurious minimum that the evidence rules out.
+        evidence = log_evidence(design, grid)
+        is_plausible = evidence >= evidence.max(axis=0) - _LOG_ODDS_RULED_OUT
+        return np.where(is_plausible[-1], 0.0, grid[::-1][is_plausible[::-1].argmax(axis=0)])
 
     def df(self, design: Design, lams: Array, coef: Array) -> Array:
         squares = design.rotated(lams.min()).spectrum.squares

@@ -3,4 +3,11 @@
 from bayesreg.statistics.diagnostics import Diagnostics, diagnose
 from bayesreg.statistics.mixture import Mixture, exp_from_peak
 from bayesreg.statistics.quadrature import Rule, integrate
-from bayesreg.statistics.scores import Dependence, leave_one_out_baseline, mean_se, r2_terms
+from bayesreg.statistics.scores import (
+    Dependence,
+    cross_validated_se,
+    crowding,
+    leave_one_out_baseline,
+    mean_se,
+    r2_terms,
+)

@@ -25,6 +25,10 @@ class Dependence(NamedTuple):
     groups: np.ndarray | None = None
     gap: int = 0
 
+    def count(self, rows: int) -> int:
+        """Of the independent units: the rows, or their groups."""
+        return rows if self.groups is None else len(np.unique(self.groups))
+
     def mean_se(self, terms: Array) -> Array:
         """The standard error of the mean of each column. With times and groups, the larger one."""
         errors = []
@@ -72,6 +76,24 @@ def r2_terms(losses: Array, baseline_losses: Array) -> tuple[Array, Array]:
         baseline = baseline_losses.mean(axis=0)
         ratio = np.where(baseline > 0, losses.mean(axis=0) / baseline, np.nan)
         return 1 - ratio, (ratio * baseline_losses - losses) / baseline
+
+
+def crowding(columns: int, rows: int) -> float:
+    """How much each held-out row sways the fits that predict the others, from 0 to 1."""
+    return min(1.5 * columns / rows, 1.0)
+
+
+def cross_validated_se(
+    rows_se: Array, unexplained: Array | float, crowded: float, rows: int
+) -> Array:
+    """The standard error of an R^2 whose rows each helped to predict the others.
+
+    Their errors are then correlated, and the fit itself varies with the sample, which the spread
+    of the rows' scores misses (Bates, Hastie and Tibshirani, arXiv:2104.00673). No estimate from
+    one cross-validation is unbiased, so the constants come from simulation. The second term is
+    for the choice of penalty, which varies even where every fold chose the null model.
+    """
+    return np.sqrt((1 + 1.5 * crowded) * rows_se**2 + crowded * (3.5 * unexplained / rows) ** 2)
 
 
 def leave_one_out_baseline(y: Array, weights: Array) -> Array:

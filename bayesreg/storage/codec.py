@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 
-from bayesreg.inputs import WalkForward
+from bayesreg.inputs import FittedPenalties, FittedPenalty, WalkForward, fitted_penalty
 
 _SPLITTERS = {
     name: splitter
@@ -29,6 +29,11 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {tag: [encode(part, arrays) for part in parts]}
 
     match value:
+        case FittedPenalty() | FittedPenalties():
+            plain = (
+                float(value) if isinstance(value, float) else pd.Series(value.array, value.index)
+            )
+            return tagged("penalty", plain, value.standardized)
         case np.datetime64() | np.timedelta64():
             return encode(pd.Index([value])[0], arrays)
         case np.generic():
@@ -122,6 +127,7 @@ def _datetimes(values: np.ndarray, zone: str | None, frequency: str | None) -> p
 
 _DECODERS: dict[str, Any] = {
     "float": float,
+    "penalty": fitted_penalty,
     "tuple": lambda *items: items,
     "dict": lambda *items: dict(items),
     "series": lambda values, index: pd.Series(values.array, index),

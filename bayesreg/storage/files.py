@@ -4,14 +4,13 @@ import json
 import os
 import shutil
 import tempfile
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from bayesreg.inference import BayesianFit, Fit, Run, draw_from
+from bayesreg.inference import BayesianFit, Draws, Fit, RidgePosterior
 from bayesreg.storage.codec import decode, encode
 from bayesreg.storage.migrations import MIGRATIONS
 from bayesreg.storage.state import from_state, to_state
@@ -34,11 +33,14 @@ class Saved(NamedTuple):
 def write_file(saved: Saved, path: str | PathLike[str]) -> None:
     import xarray as xr
 
-    from bayesreg.inference.tree import posterior_group
+    from bayesreg.inference.groups import posterior_group
 
     fit, groups = saved.fit, {}
-    if isinstance(fit, BayesianFit) and (run := fit.run or _ridge_draws(fit)):
-        fit, groups["posterior"] = replace(fit, run=run), posterior_group(fit.spec, run.draws)
+    if isinstance(fit, BayesianFit) and (draws := fit.run.draws if fit.run else _ridge_draws(fit)):
+        group = posterior_group(fit.spec, draws)
+        groups["posterior"] = group.assign_coords(
+            {dim: _storable(group[dim].values) for dim in group.dims}
+        )
     state = {"estimator": saved.estimator, "keywords": saved.keywords, **to_state(fit)}
     arrays: list[np.ndarray] = []
     text = json.dumps({key: encode(value, arrays) for key, value in state.items()})
@@ -70,15 +72,28 @@ def _write_atomically(tree: "xr.DataTree", path: Path) -> None:
         draft.replace(path)
 
 
-def _ridge_draws(fit: BayesianFit) -> Run | None:
-    """So that ArviZ finds a posterior in the file."""
-    _, draws, chains = sampling = fit.model.method
-    is_small = draws * chains * fit.coef.size <= _MOST_CELLS_DRAWN
-    return (
-        draw_from(fit.spec, sampling)
-        if is_small and fit.has_posterior and fit.design.matrix.any()
-        else None
-    )
+def _storable(labels: np.ndarray) -> Any:
+    """netCDF holds no NUL or lone surrogate. The state has the labels as they were."""
+    if labels.dtype.kind not in "OU" or not all(isinstance(label, str) for label in labels):
+        return labels
+    return [
+        label.replace("\0", "\\0").encode(errors="backslashreplace").decode() for label in labels
+    ]
+
+
+def _ridge_draws(fit: BayesianFit) -> list[Draws]:
+    """So that ArviZ finds a posterior in the file. They need no sampler, and are not loaded."""
+    seed, draws, chains = fit.model.method
+    if not fit.has_posterior or draws * chains * fit.coef.size > _MOST_CELLS_DRAWN:
+        return []
+    rng, exact = np.random.default_rng(seed), cast(list[RidgePosterior], fit.posteriors)
+    points = [fit.spec.to_point(one.draw(rng, draws * chains), rng, one.target) for one in exact]
+    return [
+        fit.spec.to_draws(
+            {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in point.items()}, at
+        )
+        for at, point in enumerate(points)
+    ]
 
 
 def read_file(path: str | PathLike[str]) -> Saved:

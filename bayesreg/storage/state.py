@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bayesreg.inference import BayesianFit, Draws, Fit, PointFit, Run, fit_posterior
+from bayesreg.inference import BayesianFit, Draws, Fit, PointFit, Run, posterior_from
 from bayesreg.inputs import Data, Schema, Targets
 from bayesreg.linalg import AbsentRows, Centre, Rows, Summary, Totals, compressed
 from bayesreg.model import PRIORS, GivenPenalty, Model, Normal, Prior, Sampling, Term
@@ -27,7 +27,7 @@ def to_state(fit: Fit) -> Record:
     data = fit.data
     state = {
         "model": _model_state(fit.model),
-        "schema": _fields(data.schema, "width", "columns", "levels"),
+        "schema": _fields(data.schema, "width", "columns", "levels", "dims"),
         "targets": _fields(data.targets, "labels", "name"),
         "rows": _fields(data.rows, "X", "y", "weights") if data.rows.in_memory else None,
         **_fields(data, "labels", "given", "kept"),
@@ -59,7 +59,7 @@ def from_state(state: Record, tree: Any) -> Fit:
         curve = state["curve"] and Curve(**state["curve"])
         return PointFit.of(model, data, summary, model.design(summary), curve, state["coef"])
     run = state["run"] and _run(tree["posterior"], model.prior, targets, **state["run"])
-    return fit_posterior(model, data, summary, run)
+    return posterior_from(model, data, summary or data.rows.summarise(model.fit_intercept), run=run)
 
 
 def _fields(value: Any, *keys: str) -> Record:

@@ -21,11 +21,12 @@ from benchmarks.sections import Settings
 SPLITS, PROB = 8, 0.95
 WIDE, WIDE_SPLITS, WIDE_DRAWS = 100, 3, 150
 METHOD = f"""
-{SPLITS} random 70/30 splits of each set, the same for every method, with columns standardised on
-the training rows. Test error is the pooled squared error over that of the training mean, so it is
-1 - R². The best of a row is in bold, and with so few splits small differences are noise. Every
-method has its default settings. To save time, sets of {WIDE} or more columns get {WIDE_SPLITS}
-splits, and our two sampled models make only 2 x {WIDE_DRAWS} draws on them.
+{SPLITS} random 70/30 splits of each set, the same for every method. Our models get the columns as
+the tables hold them, and the peers get them standardised on the training rows. Test error is the
+pooled squared error over that of the training mean, so it is 1 - R². The best of a row is in bold,
+and with so few splits small differences are noise. Every method has its default settings. To save
+time, sets of {WIDE} or more columns get {WIDE_SPLITS} splits, and our two sampled models make only
+2 x {WIDE_DRAWS} draws on them.
 Coverage is the share of test rows inside the {PROB:.0%} predictive interval, which for
 scikit-learn is normal with its `return_std`.
 """
@@ -56,7 +57,7 @@ def run(report: Report, settings: Settings) -> None:
     absent = {} if find_spec("fastridge") else {"fastridge": NOT_INSTALLED}
     error_title, coverage_title = "Test error", f"Coverage of {PROB:.0%} intervals"
     errors, coverages = [], []
-    for problem in load(settings.pick(REAL, ["diabetes", "swiss"]), settings.data):
+    for problem in load(settings.pick(REAL, ["diabetes", "swiss"]), settings.data, scaled=False):
         with report.row(error_title, data=problem.name) as row:
             is_wide = problem.X.shape[1] >= WIDE
             splits, draws = (WIDE_SPLITS, WIDE_DRAWS) if is_wide else (SPLITS, None)
@@ -88,18 +89,24 @@ def score(
     squares, covered, baseline = [], [], 0.0
     for train, test in ShuffleSplit(splits, test_size=0.3, random_state=0).split(X):
         varies = np.ptp(X[train], axis=0) > 0  # fastridge divides by each column's spread
-        columns = StandardScaler().fit(X[train][:, varies]).transform(X[:, varies])
-        models = {name: make().fit(columns[train], y[train]) for name, make in makers.items()}
-        new, truth = columns[test], y[test]
+        scaled = StandardScaler().fit(X[train][:, varies]).transform(X[:, varies])
+        columns = {
+            name: scaled if name.startswith(("sklearn", "fastridge")) else X for name in makers
+        }
+        models = {name: make().fit(columns[name][train], y[train]) for name, make in makers.items()}
+        truth = y[test]
         baseline += np.sum((truth - y[train].mean()) ** 2)
         squares.append(
-            {name: np.sum((truth - model.predict(new)) ** 2) for name, model in models.items()}
+            {
+                name: np.sum((truth - model.predict(columns[name][test])) ** 2)
+                for name, model in models.items()
+            }
         )
         covered.append(
             {
                 name: np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1]))
                 for name, model in models.items()
-                if (bounds := interval(model, new)) is not None
+                if (bounds := interval(model, columns[name][test])) is not None
             }
         )
     return pd.DataFrame(squares).sum(skipna=False) / baseline, pd.DataFrame(covered).mean()

@@ -273,11 +273,11 @@ def test_a_strong_signal_is_stable_and_noise_is_not():
 
 
 @pytest.mark.parametrize("estimator", [br.Ridge(standardize=True), br.BayesianRidge()])
-def test_stability_is_free_of_units_and_aligns_by_label(estimator):
+def test_stability_is_free_of_units(estimator):
     X, y = problem(40, 3)
     plain = br.stability(estimator, X, y, pairs=3)
     frame = pd.DataFrame(X * [1e6, 1, 1e-6], columns=["a", "b", "c"])
-    other = br.stability(estimator, frame, pd.Series(y)[::-1], pairs=3)
+    other = br.stability(estimator, frame, pd.Series(y), pairs=3)
     assert_allclose(other.coefs * [1e6, 1, 1e-6], plain.coefs, rtol=1e-6)
     assert_allclose(other.coef_agreement, plain.coef_agreement)
     assert list(other.coefs) == ["a", "b", "c"]

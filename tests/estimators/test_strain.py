@@ -97,9 +97,9 @@ def state():
 
 before = state()
 import bayesreg as br
-from tests.cases import MODELS, simulate
+from tests.cases import MODELS, seeded, simulate
 for model in MODELS:
-    model().fit(*simulate(20, 3))
+    seeded(model).fit(*simulate(20, 3))
 print([old == new for old, new in zip(before, state())])
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

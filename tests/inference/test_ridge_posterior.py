@@ -141,8 +141,11 @@ def test_sigma_does_not_collapse_when_wide_and_the_summary_says_it_is_vague():
 def test_posteriors_that_do_not_exist_are_refused(model):
     X, y = simulate(12, 30)
     repeated = pd.DataFrame(X[[*range(12), 4]], index=list("abcdefghijklm"))
-    with pytest.raises(ValueError, match=r"rows 'e', 'm' repeat.*give sigma"):
-        model().fit(repeated, y[[*range(12), 4]])
+    with pytest.warns(UserWarning, match=r"rows 'm' repeat.*give sigma"):
+        seeded(model).fit(repeated, y[[*range(12), 4]])
+    between = np.vstack([X, X[:2].mean(axis=0)]), np.r_[y, y[:2].mean()]
+    with pytest.raises(ValueError, match=r"rows 0, 1, 12 repeat or combine.*give sigma"):
+        model().fit(*between)
     with pytest.raises(ValueError, match="y is constant"):
         model().fit(X, np.full(12, 0.1))
     for n in 1, 2, 3:

@@ -1,5 +1,7 @@
 """The estimators' draws against quadrature, NUTS and published figures."""
 
+from functools import partial
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -155,14 +157,17 @@ def test_a_seed_fixes_the_draws(model):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_processes_give_the_same_draws(monkeypatch):
-    X, y = simulate(20, 40)
-    alone = br.BayesianLasso(random_state=0).fit(X, y)
+@pytest.mark.parametrize(
+    ("model", "start"), [(br.BayesianLasso, None), *((model, "spawn") for model in BAYESIAN)]
+)
+def test_processes_give_the_same_draws(model, start, monkeypatch):
+    fitted = model(random_state=0).fit(*simulate(20, 15))
+    alone = fitted.sample(1000, 2)["posterior"]["beta"]
+    monkeypatch.setattr(pm, "sample", partial(pm.sample, mp_ctx=start))
     monkeypatch.setattr(sampling, "LONG_SECONDS", 0)
     monkeypatch.setattr(sampling, "_SECONDS_TO_SEND_A_DRAW", 0)
     monkeypatch.setattr(sampling, "_cores", lambda chains: 2)
-    assert_array_equal(br.BayesianLasso(random_state=0).fit(X, y).coef_, alone.coef_)
+    assert_array_equal(fitted.sample(1000, 2)["posterior"]["beta"], alone)
 
 
 def test_an_empty_laplace_mode_points_to_a_tuned_lasso():

@@ -154,7 +154,9 @@ def test_labels_and_masks_of_a_y_in_memory_count():
     X, y = simulate(60, 3)
     lazy, days = da.from_array(X, (20, -1)), pd.date_range("2020", periods=60).strftime("%Y%m%d")
     y, weights = pd.Series(y, days.astype(int)), pd.Series(np.arange(60.0), days.astype(int))
-    model = br.BayesianRidge().fit(lazy, y, weights[::-1])
+    with pytest.raises(ValueError, match="different orders"):
+        br.BayesianRidge().fit(lazy, y, weights[::-1])
+    model = br.BayesianRidge().fit(lazy, y, weights)
     assert_allclose(model.coef_, br.BayesianRidge().fit(X, y, weights).coef_, **CLOSE)
     with pytest.raises(ValueError, match="walk_forward"):
         model.loo()

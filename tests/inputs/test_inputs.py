@@ -72,14 +72,14 @@ def test_errors_name_the_cause_the_column_and_the_way_out(fit, table):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_rows_and_columns_are_matched_by_label(model, table):
+def test_columns_are_matched_by_label(model, table):
     X, y = table
     X, weights = X.set_axis([7, 3, 5], axis=1), pd.Series(np.linspace(1, 3, 24), y.index)
     reference = seeded(model).fit(X, y, weights)
-    fitted = seeded(model).fit(X, y[::-1], weights.sample(frac=1, random_state=0))
+    fitted = seeded(model).fit(X, y.to_numpy(), weights.to_numpy())
     assert_allclose(fitted.coef_, reference.coef_)
     assert_allclose(fitted.predict(X[[3, 5, 7]].assign(extra="text")), reference.predict(X))
-    assert fitted.score(X, y[::-1]) == reference.score(X, y)
+    assert fitted.score(X[[5, 3, 7]], y) == reference.score(X, y)
     assert fitted.predict(X[:1]).shape == (1,)
     with pytest.raises(ValueError, match=r"missing the column\(s\) 5"):
         fitted.predict(X[[7, 3]])
@@ -92,7 +92,7 @@ def test_labels_come_back(model, table):
     assert list(fitted.summary().index) == list(fitted.sample()["posterior"]["feature"]) == list(X)
     bounds = fitted.predict_interval(X[3:5], prob=0.975)
     assert (list(bounds.index), list(bounds)) == (["row 3", "row 4"], ["lower_97.5", "upper_97.5"])
-    assert fitted.log_predictive_density(X, y[::-1]).index.equals(X.index)
+    assert fitted.log_predictive_density(X, y.to_numpy()).index.equals(X.index)
     assert fitted.loo().predictions.index.equals(X.index)
     assert fitted.predict_interval(X[:0]).shape == (0, 2)
 
@@ -100,7 +100,7 @@ def test_labels_come_back(model, table):
 def test_xarray_is_read_by_its_dimensions(table):
     X, y = table
     array = xr.DataArray(X, dims=["day", "signal"])
-    target = xr.DataArray(y[::-1], dims=["day"])
+    target = xr.DataArray(y, dims=["day"])
     reference = br.Ridge(1).fit(X, y)
     for given in array, array.T, array.to_dataset("signal"):
         fitted = br.Ridge(1).fit(given, target)

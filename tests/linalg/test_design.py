@@ -17,7 +17,10 @@ def test_a_rescaled_design_is_the_design_of_other_divisors(shape):
     summary, penalised = Rows(X, y[:, None]).summarise(True), np.arange(2, shape[1])
     factors = np.linspace(0.3, 4, len(penalised))
     plain, wider = (
-        Design(summary, Scaling(np.ones(shape[1]), penalised, divisor, np.arange(2)))
+        Design(
+            summary,
+            Scaling(np.ones(shape[1]), penalised, divisor, np.arange(2), np.zeros(shape[1], bool)),
+        )
         for divisor in (np.ones(len(factors)), 1 / factors)
     )
     plain.rotated()  # a decomposition that must not be carried over

@@ -296,7 +296,7 @@ def test_plots_leave_the_settings_alone_and_open_no_spare_figure(ax):
 
 
 def test_refusals_name_the_way_out():
-    tuned, two = br.Ridge().fit(X, Y), br.Ridge().fit(X, np.column_stack([Y, -Y]))
+    tuned, two = br.Ridge(standardize=False).fit(X, Y), br.Ridge().fit(X, np.column_stack([Y, -Y]))
     foreign = br.walk_forward(KNeighborsRegressor(), X, Y, min_train=58)
     other = br.BayesianRidge(standardize=False).fit(X.iloc[:, :3], Y)
     cases = {

@@ -1,5 +1,6 @@
 import re
 import runpy
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -31,3 +32,10 @@ def test_links_lead_somewhere():
 def test_the_api_reference_is_current():
     written = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["page"]()
     assert written == PAGES[ROOT / "docs" / "api.md"], "Run python docs/write_api.py"
+
+
+def test_the_quick_start_warns_of_nothing():
+    code = re.search(r"```python\n(.*?)```", PAGES[ROOT / "README.md"], re.DOTALL)[1]
+    with warnings.catch_warnings(action="error"):
+        exec(code, {})
+    plt.close("all")

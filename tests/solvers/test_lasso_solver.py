@@ -304,3 +304,34 @@ def test_ctrl_c_stops_a_long_solve():
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
     assert time.thread_time() - start < 0.7
+
+
+@pytest.mark.parametrize(("share", "larger"), [(1e-12, 3), (1e-13, 3), (1e-15, 1e5)])
+def test_a_tiny_penalty_on_nearly_singular_columns(share, larger):
+    """Far below 1e-13, the answer leaves out the directions of X that are lost in rounding."""
+
+    def objective(X, y, coef, lam):
+        residual = y - X.astype(np.longdouble) @ coef
+        return float(residual @ residual + lam * np.abs(coef).sum())
+
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        n, p = rng.integers(5, 60), rng.integers(3, 40)
+        rank = rng.integers(1, min(n, p) + 1)
+        X = rng.normal(size=(n, rank)) @ rng.normal(size=(rank, p))
+        X += 10 ** -rng.uniform(10, 15) * rng.normal(size=(n, p))
+        y = rng.normal(size=n)
+        lam = share * 2 * np.abs(y @ X).max()
+        found, rivals = (
+            solve_path(X, y, [lam])[0],
+            solve_path(X, y, lam * larger * np.array([1, 10, 300])),
+        )
+        # Rounding the coefficients alone moves the objective by this much.
+        blur = (
+            1e-14
+            * np.linalg.norm(y)
+            * max(np.abs(one) @ np.linalg.norm(X, axis=0) for one in [found, *rivals])
+        )
+        assert (
+            objective(X, y, found, lam) <= min(objective(X, y, one, lam) for one in rivals) + blur
+        )

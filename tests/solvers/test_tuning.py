@@ -77,13 +77,15 @@ def test_known_leave_one_out_errors(cv):
 def test_closed_form_leave_one_out_equals_the_splitter(shape):
     X, y = simulate(*shape)
     weights = np.random.default_rng(1).uniform(0.2, 3, len(y))
-    quick, slow = (br.Ridge(cv=cv).fit(X, y, weights) for cv in (None, LeaveOneOut()))
+    quick, slow = (
+        br.Ridge(cv=cv, standardize=False).fit(X, y, weights) for cv in (None, LeaveOneOut())
+    )
     assert_allclose(quick.cv_curve_.to_dataarray(), slow.cv_curve_.to_dataarray(), rtol=1e-8)
     assert quick.lam_ == slow.lam_
 
 
 def test_the_grid_comes_from_the_data():
-    assert br.Ridge().fit(H_X * 1e-3, H_Y).lam_ == pytest.approx(1.2e-7, rel=0.1)
+    assert br.Ridge(standardize=False).fit(H_X * 1e-3, H_Y).lam_ == pytest.approx(1.2e-7, rel=0.1)
 
 
 @pytest.mark.parametrize("model", POINT)
@@ -236,7 +238,9 @@ def test_the_splitter_reads_labels_and_serves_scikit_learn():
     score = lambda X, cv: cross_val_score(linear_model.Ridge(), X, y, cv=cv)  # noqa: E731
     expected = score(X, TimeSeriesSplit(4, test_size=5))
     assert_allclose(score(pd.DataFrame(X, dates), br.WalkForward(10, step=5)), expected)
-    by_label = br.WalkForward(10, step=5, times=dates[::-1])
+    by_label = br.WalkForward(10, step=5, times=dates)
+    with pytest.raises(ValueError, match=r"times\.loc\[X\.index\]"):
+        score(pd.DataFrame(X), br.WalkForward(10, step=5, times=dates[::-1]))
     assert_allclose(score(pd.DataFrame(X), by_label), expected)
     assert_allclose(
         br.Ridge(cv=by_label).fit(pd.DataFrame(X), y).cv_curve_.mse,

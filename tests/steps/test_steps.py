@@ -1,6 +1,7 @@
 """``ShrinkageStep`` samples the posterior of the user's model, or refuses the model."""
 
 import multiprocessing
+from functools import partial
 from types import SimpleNamespace
 
 import arviz as az
@@ -360,3 +361,18 @@ def test_draws_depend_on_the_seed_alone():
 def test_the_estimators_step_has_the_same_base():
     assert issubclass(WholeModelStep, br.steps.KernelStep)
     assert issubclass(ShrinkageStep, KernelStep)
+
+
+@pytest.mark.parametrize("prior", ["laplace", "horseshoe"])
+def test_every_prior_gives_the_same_draws_in_spawned_processes(prior):
+    data = simulate(30, 3)
+    with pm.Model() as model:
+        scale, local = (
+            pm.HalfNormal("scale"),
+            1.0 if prior == "laplace" else pm.HalfCauchy("local", 1, shape=3),
+        )
+        beta = (pm.Laplace if prior == "laplace" else pm.Normal)("beta", 0, scale * local, shape=3)
+        pm.Normal("y", data.X @ beta, 1.0, observed=data.y)
+        step = ShrinkageStep([beta, scale], compile_kwargs=INTERPRETED)
+    draws = partial(sample_without_nuts, step, 10, chains=2, tune=5, model=model)
+    np.testing.assert_array_equal(draws(cores=2, mp_ctx="spawn")["beta"], draws()["beta"])

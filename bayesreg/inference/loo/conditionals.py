@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.inference.posterior.exact import RidgePosterior
-from bayesreg.linalg import Deletions, Design, Geometry, Rows, ridge_terms
+from bayesreg.linalg import Deletions, Design, Geometry, Rows, ridge_terms, sets_own_scales
 from bayesreg.model import Scales, sigma_is_free, tied_variance
 from bayesreg.runtime import Array
 from bayesreg.statistics import Mixture
@@ -31,8 +31,8 @@ class Conditionals(NamedTuple):
 def conditionals(
     rows: Geometry, terms: Deletions, scales: Scales, log_ratio: Array, weights: Array, dof: float
 ) -> Conditionals:
-    complement, residual, misfit = terms
-    unit = -(rows.precisions[:, None] ** -0.5)
+    complement, residual, misfit, _ = terms
+    unit = -(rows.rows.precisions[:, None] ** -0.5)
     error = residual / complement
     unsafe = complement < rows.floor[:, None]
     if sigma_is_free(scales):
@@ -50,17 +50,23 @@ def conditionals(
 
 
 class LooScores(NamedTuple):
-    """The held-out ``RowScores``, the in-sample log density, and whether to refit instead."""
+    """By row: the held-out log density, y less its held-out mean, and that distribution's cdf."""
 
     log_density: Array
     error: Array
     pit: Array
     in_sample: Array
     needs_refit: np.ndarray
+    rescales: np.ndarray  # whether that refit takes the other rows' column scales
 
     @classmethod
     def of(
-        cls, given: Conditionals, log_density: Array, weights: Array, needs_refit: np.ndarray
+        cls,
+        given: Conditionals,
+        log_density: Array,
+        weights: Array,
+        needs_refit: np.ndarray,
+        rescales: np.ndarray,
     ) -> "LooScores":
         """Under each row's own ``weights`` on the components."""
         mixture, at_y = replace(given.held_out, weights=weights), np.zeros(len(weights))
@@ -70,6 +76,7 @@ class LooScores(NamedTuple):
             mixture.cdf(at_y),
             given.in_sample.logpdf(at_y),
             needs_refit,
+            rescales,
         )
 
     @classmethod
@@ -84,9 +91,9 @@ def exact_scores(posterior: RidgePosterior, rows: Geometry) -> LooScores:
     given = conditionals(rows, terms, posterior.scales, nodes, prior_weights, posterior.design.dof)
     inverse = -given.held_out.log_components(np.zeros(len(rows.basis)))
     log_inverse, weights, missed = posterior.rule.reweigh(inverse)
-    return LooScores.of(
-        given, -log_inverse, weights, missed | (np.vecdot(weights, given.unsafe) > 1e-4)
-    )
+    rescales = sets_own_scales(posterior.design, rows, terms.complement @ prior_weights)
+    needs_refit = missed | rescales | (np.vecdot(weights, given.unsafe) > 1e-4)
+    return LooScores.of(given, -log_inverse, weights, needs_refit, rescales)
 
 
 def masks_an_effect(design: Design, rows: Rows, errors: Array) -> np.ndarray:

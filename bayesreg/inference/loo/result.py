@@ -1,15 +1,16 @@
 """What ``loo()`` returns."""
 
+import html
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.utils import ELPDDataLOO
+from arviz_stats import ELPDDataLOO
 
 from bayesreg.inputs import Data
-from bayesreg.runtime import Array
+from bayesreg.runtime import Array, listed
 
 
 @dataclass(kw_only=True, repr=False)
@@ -19,7 +20,7 @@ class LooResult(ELPDDataLOO):
     Attributes
     ----------
     elpd, se, elpd_i, p, pareto_k
-        As in ArviZ. ``pareto_k`` is None for exact results, and 0 for a row that was refitted.
+        As in ArviZ. ``pareto_k`` is 0 for a row that was scored exactly, or by a refit.
     r2, r2_se : float, or Series by target
         ``1 - SSE / SSE0``, against predicting each row by the mean of the others.
     predictions, pit, observed : Series, or DataFrame with a column for each target
@@ -28,11 +29,13 @@ class LooResult(ELPDDataLOO):
         The rows' weights.
     refitted : Index
         The rows that were scored by a real refit.
+    undefined : Index
+        The rows without which y is an exact function of X. They have no held-out density, so
+        their ``elpd_i`` is NaN and ``elpd`` leaves them out.
     method : str
         How the other rows were scored.
     """
 
-    pareto_k: Any = None
     r2: Any
     r2_se: Any
     predictions: Any
@@ -40,17 +43,42 @@ class LooResult(ELPDDataLOO):
     observed: Any
     weights: pd.Series
     refitted: pd.Index
+    undefined: pd.Index
     method: str
+    crowding: float  # as in ``cross_validated_se``
 
-    def _header(self) -> str:
+    def summary(self) -> pd.DataFrame:
+        """The scores and their standard errors."""
+        r2 = pd.DataFrame({"estimate": self.r2, "se": self.r2_se}, getattr(self.r2, "index", [""]))
+        totals = pd.DataFrame(
+            {"estimate": [self.elpd, self.p], "se": [self.se, np.nan]}, ["elpd", "p"]
+        )
+        return pd.concat([totals, r2.rename(lambda target: f"r2 {target}".strip())])
+
+    def _lines(self) -> tuple[str, list[str]]:
         refits = f", {len(self.refitted)} refitted" if len(self.refitted) else ""
-        return f"Leave-one-out on {len(self.weights)} rows ({self.method}{refits})."
+        notes = (
+            []
+            if self.method == "exact"
+            else [f"The largest Pareto k is {float(self.pareto_k.max()):.2f}."]
+        )
+        if len(self.undefined):
+            notes.append(
+                f"elpd leaves out the row(s) {listed(self.undefined)}, which have no held-out "
+                "density: without such a row, y is constant or an exact function of X."
+            )
+        return f"Leave-one-out on {len(self.weights):,} rows ({self.method}{refits}).", notes
 
-    def _table(self) -> str:
-        if np.ndim(self.r2):
-            r2 = pd.DataFrame({"r2": self.r2, "r2_se": self.r2_se}).round(3)
-            return f"{super()._table()}\n\n{r2}"
-        return f"{super()._table()}\n{'r2':<8} {self.r2:8.3f}  {self.r2_se:7.3f}"
+    def __str__(self) -> str:
+        (header, notes), table = self._lines(), self.summary()
+        return "\n".join(
+            [header, table.to_string(float_format="{:.3f}".format, na_rep="", max_rows=12), *notes]
+        )
+
+    def _repr_html_(self) -> str:
+        (header, notes), table = self._lines(), self.summary()
+        text = table.to_html(float_format="{:.3f}".format, na_rep="", max_rows=12)
+        return f"<p>{html.escape(header)}</p>{text}<p>{'<br>'.join(map(html.escape, notes))}</p>"
 
 
 def by_row(data: Data, values: Array, name: str = "y") -> xr.DataArray:

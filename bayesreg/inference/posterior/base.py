@@ -19,14 +19,6 @@ class Bounds(NamedTuple):
     p_positive: Array
 
 
-class RowScores(NamedTuple):
-    """For each row, its log density, y less its predicted mean, and the predictive cdf at y."""
-
-    log_density: Array
-    error: Array
-    pit: Array
-
-
 class Posterior(ABC):
     """The posterior for one target. Predictions are of y less its centre."""
 
@@ -81,7 +73,3 @@ class Posterior(ABC):
         """This target's y, less its centre."""
         origin, shift = self.design.totals.y_centre
         return (rows.y[:, self.target] - origin[self.target]) - shift[self.target]
-
-    def score_rows(self, rows: Rows) -> RowScores:
-        predictive, y = self.predictive(rows.X, rows.precisions), self.observed(rows)
-        return RowScores(self.log_predictive(rows), y - predictive.mean(), predictive.cdf(y))

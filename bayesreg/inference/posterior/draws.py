@@ -32,7 +32,12 @@ class Draws(NamedTuple):
 
     def thinned(self, most: int) -> "Draws":
         """Evenly spaced draws from each chain, about ``most`` in all."""
-        stride = max(-(-self.sigma.size // most), 1)
+        return self.every(self.stride(most))
+
+    def stride(self, most: int) -> int:
+        return max(-(-self.sigma.size // most), 1)
+
+    def every(self, stride: int) -> "Draws":
         return Draws(*(values[:, ::stride] for values in self))
 
 

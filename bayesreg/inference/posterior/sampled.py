@@ -9,12 +9,14 @@ from bayesreg.inference.posterior.draws import Draws
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.linalg import Design, Rows, column_squares, row_squares
 from bayesreg.model import Prior, Scales, lam_at
-from bayesreg.runtime import Array, blocks
+from bayesreg.runtime import Array, blocks, tracked
+from bayesreg.sampling.state import State
 from bayesreg.statistics import Mixture, exp_from_peak
 
 # A density that rests on fewer draws than this, and on under a tenth of them, is an outlier's.
 _FEWEST_EFFECTIVE_DRAWS = 50
-_DRAWS_FOR_OUTLIERS = 100
+_DRAWS_FOR_OUTLIERS, _FEWEST_LOCAL_DRAWS = 100, 10
+_FAR_SCORE = 4.5  # standard deviations from a column's mean
 
 
 class SampledPosterior(Posterior):
@@ -63,12 +65,35 @@ class SampledPosterior(Posterior):
 
     def _log_predictive_of_outliers(self, rows: Rows) -> Array:
         """Given its local variances a draw is a ridge model, where all else can be integrated."""
-        standardised = self.draws.thinned(_DRAWS_FOR_OUTLIERS).pooled().standardised(self.design)
-        total = np.full(len(rows), -np.inf)
-        for local in self.prior.draw_local(standardised, np.random.default_rng(0)):
+        densities = []
+        for local in self._states(_DRAWS_FOR_OUTLIERS).local:
             ridge = RidgePosterior(self.design.rescaled(np.sqrt(local)), self.scales, self.target)
-            total = np.logaddexp(total, ridge.log_predictive(rows))
-        return total - np.log(len(standardised))
+            densities.append(ridge.log_predictive(rows))
+        peak, terms = exp_from_peak(np.transpose(densities))
+        total = peak + np.log(terms.mean(axis=1))
+        # An outlier in X can call for local variances that no draw comes near.
+        totals = self.design.totals
+        scores = np.abs(totals.x_centre.deviations(rows.X)) / np.where(
+            totals.x_squares > 0, totals.spread, np.inf
+        )
+        is_far = scores.max(axis=1) > _FAR_SCORE
+        far = np.flatnonzero(
+            is_far | (terms.sum(axis=1) ** 2 < _FEWEST_LOCAL_DRAWS * row_squares(terms))
+        )
+        for row in tracked(far.tolist(), len(far), "Scoring outliers"):
+            from bayesreg.inference.posterior.bridging import bridged_log_density  # loads numba
+
+            total[row] = bridged_log_density(
+                self, self.prior, self._states(400), rows[row : row + 1]
+            )
+        return total
+
+    def _states(self, most: int) -> State:
+        """Some of the draws, with local variances drawn to go with them."""
+        draws = self.draws.thinned(most).pooled()
+        standardised = draws.standardised(self.design)
+        local = self.prior.draw_local(standardised, np.random.default_rng(0))
+        return State(standardised * draws.scale[:, None], local, draws.sigma, draws.scale)
 
     def predictive_sd(self, X: Array, weights: Array) -> Array:
         deviations = self.design.totals.x_centre.deviations(X)

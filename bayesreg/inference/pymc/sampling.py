@@ -8,6 +8,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pymc as pm
+from arviz_base import rc_context
 from pymc.backends.ndarray import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -91,18 +92,19 @@ def _sample(
     )
     trace.chains = []
     try:
-        tree = pm.sample(
-            sampling.draws,
-            chains=sampling.chains,
-            cores=cores,
-            blas_cores=None,
-            random_seed=np.random.default_rng(sampling.seed),
-            model=model,
-            trace=trace,
-            compute_convergence_checks=False,
-            idata_kwargs={"include_transformed": True},
-            **options,
-        )
+        with rc_context({"data.sample_dims": ["chain", "draw"]}):
+            tree = pm.sample(
+                sampling.draws,
+                chains=sampling.chains,
+                cores=cores,
+                blas_cores=None,
+                random_seed=np.random.default_rng(sampling.seed),
+                model=model,
+                trace=trace,
+                compute_convergence_checks=False,
+                idata_kwargs={"include_transformed": True},
+                **options,
+            )
     except _Interrupted:
         raise KeyboardInterrupt from None
     stats = {name: array.to_numpy() for name, array in tree["sample_stats"].data_vars.items()}

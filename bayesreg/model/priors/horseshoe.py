@@ -82,7 +82,7 @@ class HorseshoePrior(Prior):
         assert self.expected_nonzero is not None
         columns = max(int(np.count_nonzero(design.norms)), 1)
         mean_square = design.norms @ design.norms / columns or 1.0
-        return math.log(mean_square * (columns / self.expected_nonzero - 1) ** 2)
+        return math.log(mean_square * max(columns / self.expected_nonzero - 1, 1e-9) ** 2)
 
     def pymc_coefficients(self, scale: Any, dims: Any) -> Any:
         import pymc as pm

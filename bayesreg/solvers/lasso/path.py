@@ -1,5 +1,7 @@
 """Lasso solutions at many penalties: choose columns, solve on them, certify on all, and repeat."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -24,6 +26,7 @@ _FEW_COLUMNS = 160
 # Up to here, the compiled code scans every column faster than Python can choose among them.
 _ENTRIES_IN_CACHE = 100_000
 _MOST_LAZY_COLUMNS = 1024
+_NEGLIGIBLE_SHARES = 10.0 ** np.arange(-14, -8.9, 0.5)  # of the largest singular value
 
 
 def solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
@@ -33,8 +36,26 @@ def solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
     form on its active set, with exact zeros elsewhere, and has passed the KKT conditions on every
     column. Where the minimiser is not unique, earlier columns are preferred.
 
+    Where so small a penalty meets directions of the matrix that are lost in its rounding, the
+    answer is certified for the matrix without them.
+
     Raises ``UncertifiedSolutionError`` rather than return an answer that fails those conditions.
     """
+    try:
+        return _solve_path(matrix, response, lams)
+    except UncertifiedSolutionError:
+        if not np.isfinite(matrix).all():
+            raise
+        norms = np.linalg.norm(matrix, axis=0)
+        left, values, _ = np.linalg.svd(matrix / np.where(norms > 0, norms, 1), full_matrices=False)
+        for share in _NEGLIGIBLE_SHARES:
+            if len(kept := left[:, values > share * values[0]].T) < len(values):
+                with suppress(UncertifiedSolutionError):
+                    return _solve_path(kept @ matrix, kept @ response, lams)
+        raise
+
+
+def _solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
     asked = 0.5 * np.asarray(lams, dtype=np.float64)
     if not (asked > 0).all():
         raise ValueError("Lasso penalties must be positive numbers.")

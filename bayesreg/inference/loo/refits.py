@@ -1,0 +1,65 @@
+"""Scoring the rows that no shortcut can, by real refits."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg.inference.bayesian import BayesianFit, needed_run, posterior_of
+from bayesreg.inference.existence import is_improper
+from bayesreg.inference.spec import Spec
+from bayesreg.linalg import Rows, designs_without
+from bayesreg.runtime import nested, tracked
+from bayesreg.solvers import path_coefficients, solve_ridge
+from bayesreg.statistics import Mixture
+
+
+class HeldOut(NamedTuple):
+    """One row's scores, and the distribution of its prediction less its y, if it has one."""
+
+    log_density: float
+    error: float
+    pit: float
+    mixture: Mixture | None
+
+    @classmethod
+    def of(cls, log_density: float, mixture: Mixture) -> "HeldOut":
+        return cls(log_density, -mixture.mean()[0], mixture.cdf(np.zeros(1))[0], mixture)
+
+
+def refits(
+    fit: BayesianFit, marked: np.ndarray, rescales: np.ndarray
+) -> Iterator[tuple[int, int, HeldOut]]:
+    """The row, the target and its scores, for each of the ``marked`` rows x targets."""
+    chosen, rows = np.flatnonzero(marked.any(axis=1)), fit.data.rows
+    if not len(chosen):
+        return
+    left_out, own_scales = rows[chosen].load(), rescales[chosen].any(axis=1)
+    designs = designs_without(fit.design, rows, chosen, own_scales)
+    for at, design in enumerate(tracked(designs, len(chosen), "Refitting")):
+        row, scales = (
+            int(chosen[at]),
+            fit.model.scales(design) if own_scales[at] else fit.spec.scales,
+        )
+        spec = replace(fit.spec, design=design, scales=scales)
+        for target in np.flatnonzero(marked[row]).tolist():
+            yield row, target, _score(spec, target, row, left_out[at : at + 1])
+
+
+def _score(spec: Spec, target: int, row: int, left_out: Rows) -> HeldOut:
+    design, sampling = spec.design, spec.model.method
+    if is_improper(design, spec.scales, target):
+        # The other rows leave no noise, so there is a prediction but no density around it.
+        slopes = path_coefficients(solve_ridge, design, np.zeros(1), target)[0]
+        y = design.totals.y_centre.deviations(left_out.y)[0, target]
+        return HeldOut(
+            math.nan, y - design.totals.x_centre.deviations(left_out.X)[0] @ slopes, math.nan, None
+        )
+    with nested():
+        run = needed_run(spec, sampling._replace(seed=[sampling.seed, 3, row]))
+    posterior = posterior_of(spec, run, target)
+    predictive = posterior.predictive(left_out.X, left_out.precisions)
+    centred = replace(predictive, loc=predictive.loc - posterior.observed(left_out))
+    return HeldOut.of(posterior.log_predictive(left_out)[0], centred)

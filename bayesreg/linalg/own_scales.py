@@ -1,0 +1,108 @@
+"""Leaving out a row that helps to set the columns' scales.
+
+Standardising divides each column by a spread that the held-out row has raised, so the row looks
+less extreme than it would to a real refit. That flatters the fit on columns with heavy tails.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesreg.linalg.design import Design, Scaling
+from bayesreg.linalg.leverage import Geometry
+from bayesreg.linalg.rows import Rows
+from bayesreg.linalg.summary import Totals, merge
+from bayesreg.runtime import Array, Indices, blocks
+
+_LEAST_CHANGE = 0.02  # in a row's held-out variance
+_WHOLE_SHARE = 1 - 1e-9
+
+
+def variance_growth(design: Design, rows: Rows) -> Array:
+    """Rows x penalised columns: the factor on each prior variance once that row is left out.
+
+    It is 0 where the column is constant in the other rows, since a refit drops such a column.
+    """
+    share, is_scaled = _shares(design, rows), design.scaling.standardized[design.scaling.penalised]
+    others = 1 - rows.precisions[:, None] / design.totals.weight
+    growth = others / np.where(share < _WHOLE_SHARE, 1 - share, np.inf)
+    return np.where(is_scaled, growth, 1.0)
+
+
+def sets_own_scales(design: Design, block: Geometry, complement: Array) -> np.ndarray:
+    """The rows whose held-out prediction their own part in the scales would sway.
+
+    ``complement`` is each row's ``g`` at a typical penalty.
+    """
+    if not design.scaling.standardized.any():
+        return np.zeros(len(complement), dtype=bool)
+    # Normal columns raise a row's squared length by about three times its share of the weight,
+    # which the learned penalty absorbs. ``limit`` allows for their scatter around that too.
+    weight = block.rows.precisions / design.totals.weight
+    usual = 0.05 + 3 * weight
+    limit = usual + weight * (30 / math.sqrt(max(len(design.norms), 1)) + 60 * weight)
+    # No share of a column exceeds the least-squares leverage, which clears most rows of tall data.
+    suspects, stretch = np.flatnonzero(block.slack * (1 + usual) < 1), np.zeros(len(weight))
+    for piece in blocks(len(suspects), design.width, least=1):
+        stretch[suspects[piece]] = _stretch(design, block.rows[suspects[piece]])
+    has_heavy_tails = np.mean(stretch > limit) > 0.2
+    from_prior = 1 - block.slack / np.maximum(complement, 1e-300)
+    return (stretch > (usual if has_heavy_tails else limit)) & (
+        stretch * from_prior > _LEAST_CHANGE
+    )
+
+
+def designs_without(
+    design: Design, rows: Rows, chosen: Indices, rescales: np.ndarray
+) -> Iterator[Design]:
+    """For each chosen row, the others' design: at their own scales where it ``rescales``."""
+    centred, width = design.totals.centred, design.width
+    is_tall = len(rows) - len(chosen) > 2 * width
+    if len(chosen) and is_tall:  # one pass over the rest serves them all
+        rest, rows = (
+            rows[np.setdiff1d(np.arange(len(rows)), chosen)].summarise(centred),
+            rows[chosen].load(),
+        )
+    for at, row in enumerate(chosen.tolist()):
+        if not is_tall:
+            summary = rows.without(row).summarise(centred)
+        else:
+            summary = merge([rest, rows.without(at).summarise(centred)]) if len(rows) > 1 else rest
+        yield Design(
+            summary,
+            _own_scaling(design.scaling, summary.totals) if rescales[at] else design.scaling,
+        )
+
+
+def _own_scaling(scaling: Scaling, totals: Totals) -> Scaling:
+    varies, penalised = totals.x_squares > 0, scaling.penalised
+    scale = np.where(scaling.standardized & varies, totals.spread, 1.0)
+    divisor, kept = (
+        scaling.divisor * (scale / scaling.scale)[penalised],
+        (varies | ~scaling.standardized)[penalised],
+    )
+    return scaling._replace(scale=scale, penalised=penalised[kept], divisor=divisor[kept])
+
+
+def _shares(design: Design, rows: Rows) -> Array:
+    """Rows x penalised columns: how much of the column's sum of squares goes with that row."""
+    totals, penalised, weights = design.totals, design.scaling.penalised, rows.precisions
+    shares = totals.x_centre.deviations(rows.X)
+    shares = (
+        np.square(shares, out=shares)
+        if len(penalised) == design.width
+        else shares[:, penalised] ** 2
+    )
+    shares /= np.where(design.norms > 0, totals.x_squares[penalised], np.inf)
+    shares *= (weights / (1 - totals.centred * weights / totals.weight))[:, None]
+    return shares
+
+
+def _stretch(design: Design, rows: Rows) -> Array:
+    """By how much each row's squared length grows at the scales of the other rows."""
+    shares, sizes = _shares(design, rows), design.norms**2
+    length = shares @ sizes
+    np.divide(shares * shares, np.maximum(1 - shares, 1 - _WHOLE_SHARE), out=shares)
+    is_scaled = design.scaling.standardized[design.scaling.penalised]
+    return shares @ (sizes * is_scaled) / np.where(length > 0, length, 1.0)
