@@ -77,7 +77,13 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
         )
     else:
         try:
-            curve = _search(model, design, partial(leave_one_out_curve, design, data.rows))
+            curve = _search(
+                model,
+                design,
+                partial(
+                    leave_one_out_curve, design, data.rows, is_own_grid=model.method.lams is None
+                ),
+            )
         except TooManyRefitsError:
             curve = _search(model, design, fold_validator(model, data, make_folds(10, data)))
     if rule == "1se" and np.isnan(curve.se[0]).any():

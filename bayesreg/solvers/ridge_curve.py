@@ -1,5 +1,7 @@
 """Ridge's leave-one-out error at many penalties, in closed form."""
 
+from typing import Any, NamedTuple, cast
+
 import numpy as np
 
 from bayesreg.linalg import (
@@ -25,20 +27,37 @@ class TooManyRefitsError(Exception):
     """So many rows need a refit that folds would be far quicker."""
 
 
-def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
-    """Ridge's curve in closed form, with a refit for each row that it would misjudge."""
+class _Sums(NamedTuple):
+    """Penalties x targets: the losses of the rows that need no refit, and their squares."""
+
+    losses: Array
+    squares: Array
+    flattered: Array  # the other rows' losses, at the scales of all the rows
+    needs_refit: np.ndarray
+    rescales: np.ndarray
+
+
+def leave_one_out_curve(
+    design: Design, rows: Rows, lams: Array, *, is_own_grid: bool = False
+) -> Curve:
+    """Ridge's curve in closed form, with a refit for each row that it would misjudge.
+
+    Where rows set their own scales, a few extreme ones dominate the curve, and a small penalty can
+    win because the error of one of them crosses zero. So our own grid then stops at the likeliest
+    penalty, or at the best for the scales of all the rows, which flatter small ones.
+    """
     rotated, targets = design.rotated(lams.min()), design.n_targets
     factors = residual_factors(rotated.spectrum.squares, lams)
     # The factors are smooth in lam, so many targets can share a few combinations of them.
     mixing, shapes = _low_rank(factors) if targets >= _MANY_TARGETS else (None, factors)
-    typical = log_evidence(design, lams).argmax(axis=0).min()
+    likeliest = log_evidence(design, lams).argmax(axis=0)
 
-    def block_sums(block: Geometry) -> tuple[Array, np.ndarray, np.ndarray]:
-        sums = np.empty((2, targets, len(lams)))
+    def block_sums(block: Geometry) -> _Sums:
+        losses, squares, flattered = np.empty((3, len(lams), targets))
         complement = complements(block, factors.T)
-        rescales = sets_own_scales(design, block, complement[:, typical])
-        unsafe = rescales | (complement[:, lams.argmin()] < block.floor)
-        inverse = np.where(unsafe, 0.0, 1 / complement.T)
+        rescales = sets_own_scales(design, block, complement[:, likeliest.min()])
+        unsafe = complement[:, lams.argmin()] < block.floor
+        inverse, counts = np.where(unsafe, 0.0, 1 / complement.T), 1.0 - rescales
         for group in blocks(targets, shapes.size, least=16):
             components = rotated.components.T[group]
             pulls = (shapes * components[:, None]).reshape(len(components) * len(shapes), -1)
@@ -46,14 +65,17 @@ def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
             for target, part in enumerate(parts, group.start):
                 errors = part if mixing is None else mixing @ part
                 errors += block.residual[:, target].copy()
-                losses = np.square(np.multiply(errors, inverse, out=errors), out=errors)
-                sums[0, target] = losses.sum(axis=1)
-                sums[1, target] = np.square(losses, out=losses) @ (1 / block.rows.precisions)
-        return sums.swapaxes(1, 2), unsafe, rescales
+                own = np.square(np.multiply(errors, inverse, out=errors), out=errors)
+                losses[:, target], flattered[:, target] = own @ counts, own[:, rescales].sum(axis=1)
+                squares[:, target] = np.square(own, out=own) @ (counts / block.rows.precisions)
+        return _Sums(losses, squares, flattered, unsafe | rescales, rescales)
 
-    parts, unsafe, rescaled = zip(*map_geometry(design, rotated, rows, block_sums), strict=True)
-    sums, chosen = np.sum(parts, axis=0), np.flatnonzero(np.concatenate(unsafe))
-    rescales, (height, width) = np.concatenate(rescaled)[chosen], design.matrix.shape
+    parts = _Sums(
+        *map(cast(Any, list), zip(*map_geometry(design, rotated, rows, block_sums), strict=True))
+    )
+    losses, squares, flattered = (np.sum(part, axis=0) for part in parts[:3])
+    flattered, chosen = flattered + losses, np.flatnonzero(np.concatenate(parts.needs_refit))
+    rescales, (height, width) = np.concatenate(parts.rescales)[chosen], design.matrix.shape
     if rescales.sum() > max(
         _FEW_REFITS, _MOST_REFIT_FLOPS / max(height**2 * (width + 4 * height), 1)
     ):
@@ -61,9 +83,11 @@ def leave_one_out_curve(design: Design, rows: Rows, lams: Array) -> Curve:
     left_out = rows[chosen].load() if len(chosen) else rows
     for at, others in enumerate(designs_without(design, rows, chosen, rescales)):
         test = left_out[at : at + 1].summarise(design.totals.centred)
-        losses = path_losses(solve_ridge_once, others, lams, test)
-        sums += losses, losses**2 / test.totals.weight
-    return pool_errors(lams, sums[0], sums[1], design.totals.weight, len(rows))
+        own = path_losses(solve_ridge_once, others, lams, test)
+        losses, squares = losses + own, squares + own**2 / test.totals.weight
+    if is_own_grid and rescales.any():
+        losses[lams[:, None] < np.maximum(lams[flattered.argmin(axis=0)], lams[likeliest])] = np.nan
+    return pool_errors(lams, losses, squares, design.totals.weight, len(rows))
 
 
 def _low_rank(factors: Array) -> tuple[Array, Array]:
