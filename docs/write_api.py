@@ -10,13 +10,18 @@ from bayesreg.inference.loo.result import LooResult
 
 PAGE = Path(__file__).with_name("api.md")
 SHARED = {
-    "Methods of every model": (Estimator, ["predict", "score", "save", "features_"]),
+    "Methods of every model": (
+        Estimator,
+        ["predict", "score", "save", "features_", "feature_importances_"],
+    ),
     "Methods of `Ridge` and `Lasso`": (br.Ridge, ["fit", "cv_curve_"]),
     "Methods of Bayesian models": (
         br.BayesianLasso,
         [
             "fit",
             "summary",
+            "scales",
+            "contrast",
             "predict",
             "predict_interval",
             "log_predictive_density",

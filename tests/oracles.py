@@ -1,5 +1,6 @@
 """Slow, plain answers that share no code with the package."""
 
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -119,3 +120,32 @@ def prior_of(X, w, standardize, factor=None):
     with np.errstate(divide="ignore"):
         prior_sd = 1 / np.sqrt(factor * (variance if standardize else 1))
     return prior_sd, w.mean() * np.sum(variance[factor > 0] * prior_sd[factor > 0] ** 2)
+
+
+def two_term_posterior(numeric, indicators, y, new):
+    """Multilevel ridge by a grid over the two terms' sds, relative to sigma, and dense algebra.
+
+    Returns posterior means of sigma, of the two log sds, and of the fit at the rows ``new``.
+    """
+    spread = numeric.std(axis=0)
+    columns, n = np.column_stack([numeric / spread, indicators]), len(y)
+    new = np.column_stack([new[0] / spread, new[1]]) - columns.mean(axis=0)
+    columns = columns - columns.mean(axis=0)
+    grid, shared = np.linspace(-9, 5, 71), np.linspace(-14, 10, 241)[:, None]
+    # The log of a half-Cauchy has the density sech / pi.
+    multiplier = 1 / np.cosh(grid - shared)
+    prior = multiplier.T @ (multiplier / np.cosh(shared + np.log(columns.var(axis=0).sum()) / 2))
+    log_weights, values, centred = [], [], y - y.mean()
+    for first, second in itertools.product(grid, grid):
+        sds = np.exp(np.repeat([first, second], [numeric.shape[1], indicators.shape[1]]))
+        precision = (columns * sds).T @ (columns * sds) + np.eye(len(sds))
+        beta = sds * np.linalg.solve(precision, sds * (centred @ columns))
+        misfit = centred @ (centred - columns @ beta)
+        log_weights.append(-(np.linalg.slogdet(precision)[1] + (n - 1) * np.log(misfit)) / 2)
+        sigma = np.sqrt(misfit / 2) * np.exp(
+            special.gammaln(n / 2 - 1) - special.gammaln((n - 1) / 2)
+        )
+        log_sigma = (np.log(misfit / 2) - special.digamma((n - 1) / 2)) / 2
+        values.append([sigma, first + log_sigma, second + log_sigma, *(y.mean() + new @ beta)])
+    weights = prior.ravel() * np.exp(log_weights - np.max(log_weights))
+    return weights @ np.array(values) / weights.sum()

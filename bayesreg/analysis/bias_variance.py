@@ -63,7 +63,8 @@ def bias_variance(
     model, rows = path_model(ridge, data, lams), data.rows
     truth = by_feature("beta", beta, data.schema.features)
     # Ridge is linear in y, so its mean is its fit to y without noise.
-    signal = (rows.X - rows.X[0] if model.fit_intercept else rows.X) @ truth
+    X = np.asarray(rows.X)
+    signal = (X - X[0] if model.fit_intercept else X) @ truth
     summary = replace(rows, y=signal[:, None]).summarise(model.fit_intercept)
     design = model.design(summary)
     lams = model.penalty.grid(design) if lams is None else non_negative("lams", lams)

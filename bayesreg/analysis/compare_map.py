@@ -12,9 +12,10 @@ from sklearn.base import clone
 
 from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.estimators.bayesian import BayesianEstimator
+from bayesreg.estimators.point import keywords_of
 from bayesreg.estimators.report import SummaryFrame
 from bayesreg.inference import Fit, Spec, fit_given
-from bayesreg.inputs import Data, read_penalty_factor, write_penalty_factor
+from bayesreg.inputs import Data
 from bayesreg.linalg import Rows
 from bayesreg.model import Model, Scales
 from bayesreg.runtime import Array
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from bayesreg.inference.pymc.mode import Mode
 
 
-def compare_map(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+def compare_map(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
     """The MAP by our closed form, beside routes that share no solver with it.
 
     Parameters
@@ -44,16 +45,15 @@ def compare_map(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> 
     if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
         model = clone(model).fit(X, y, sample_weight)
     fit = fit_of(model, "compare_map")
-    point = model.map().fit_ if isinstance(model, BayesianEstimator) else fit
-    data = model.read(X, y, sample_weight)
-    for targets in data.targets, fit.data.targets:
-        targets.require_one("compare_map")
-    keyword = write_penalty_factor(point.model.penalty_factor, point.data.schema)
-    factor, lam = read_penalty_factor(keyword, data.schema), float(point.lams[0])
-    terms = tuple(
-        term._replace(features=np.arange(data.schema.n_features)) for term in point.model.terms
-    )
-    ours = fit_given(replace(point.model, terms=terms, penalty_factor=factor), data)
+    fit.data.targets.require_one("compare_map")
+    estimator = model.map() if isinstance(model, BayesianEstimator) else model
+    point, lam = estimator.fit_, float(estimator.fit_.lams[0])
+    twin = type(estimator)(**keywords_of(point))
+    data = twin.read(X, y, sample_weight)
+    data.targets.require_one("compare_map")
+    ours = fit_given(twin.to_model(data), data)
+    rows = ours.prepared(data.rows)
+    data = replace(data, rows=Rows(np.asarray(rows.X), rows.y, rows.weights))
     if not _is_same_fit(ours, point, data):
         raise ValueError(
             "These are not the data that the model was fitted on. Pass the same X, y and "
@@ -66,7 +66,9 @@ def compare_map(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> 
         mode = _pymc_mode(ours, data, getattr(model, "sigma_", None) or fit.model.family.sigma)
         routes["pymc"] = mode.maximise()
         attrs["log_density"] = {name: mode.log_density(beta) for name, beta in routes.items()}
-    frame = SummaryFrame(routes, data.schema.features)
+    frame = SummaryFrame(
+        {name: ours.centring.report(beta)[0] for name, beta in routes.items()}, data.schema.features
+    )
     frame.attrs = attrs
     return frame
 
@@ -76,22 +78,34 @@ def _is_same_fit(ours: Fit, theirs: Fit, data: Data) -> bool:
     X, order = data.rows.X, data.schema.features.get_indexer(theirs.data.schema.features)
     if len(order) != X.shape[1]:
         return False
-    fitted = theirs.mean(X if (order < 0).any() else X[:, order])
-    return np.allclose(ours.mean(X), fitted, rtol=1e-12, atol=1e-6 * data.rows.y.std())
+    fitted = theirs.mean(replace(data.rows, X=X if (order < 0).any() else X[:, order]))
+    return np.allclose(ours.mean(data.rows), fitted, rtol=1e-12, atol=1e-6 * data.rows.y.std())
 
 
 def _textbook_routes(rows: Rows, model: Model, lam: float) -> dict[str, Array]:
-    """Centre, scale and partial out the unpenalised columns afresh, then call other solvers."""
+    """Centre, scale and partial out the other columns afresh, then call other solvers."""
     X, y, weights, exponent = rows.X, rows.y[:, 0], rows.precisions, model.prior.exponent
     if model.fit_intercept:
         X, y = X - X[0], y - y[0]
         X, y = X - np.average(X, axis=0, weights=weights), y - np.average(y, weights=weights)
-    spread = np.sqrt(np.average(X**2, axis=0, weights=weights))
+    spread, scale = np.sqrt(np.average(X**2, axis=0, weights=weights)), np.ones(X.shape[1])
+    scale[model.numeric] = spread[model.numeric] if model.standardized else 1.0
+    for term in model.terms:
+        if term.is_factor and term.standardized:
+            scale[term.features] = (
+                np.average(rows.X[:, term.features].sum(axis=1) ** 2, weights=weights) ** 0.5
+            )
     factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
+    X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+    if (squares := model.squared_penalty) is not None:  # as rows of data, beside free columns
+        X, factor = (
+            np.vstack([X, np.diag(np.sqrt(squares) * scale)[squares > 0]]),
+            np.where(squares > 0, 0, factor),
+        )
+        y = np.pad(y, (0, len(X) - len(y)))
     varies = spread > 1e-15 * np.abs(rows.X[0])
     free, penalised = varies & (factor == 0), varies & (factor > 0) & (factor < np.inf)
-    divisor = (np.where(model.standardized, spread, 1.0) * factor ** (1 / exponent))[penalised]
-    X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+    divisor = (scale * factor ** (1 / exponent))[penalised]
     partial = np.linalg.pinv(X[:, free] / spread[free]) / spread[free, None]
     A, z = X[:, penalised] / divisor, y
     A, z = A - X[:, free] @ (partial @ A), z - X[:, free] @ (partial @ z)

@@ -9,7 +9,7 @@ from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.estimators.report import bound_labels
 from bayesreg.inference import BayesianFit, Fit, RidgePosterior, SampledPosterior
 from bayesreg.inputs import probability
-from bayesreg.linalg import Design, covariance_root
+from bayesreg.linalg import Design, LevelDesign, covariance_root
 from bayesreg.runtime import Array
 
 if TYPE_CHECKING:
@@ -66,6 +66,10 @@ def shrinkage(model: Estimator, prob: float = 0.95) -> "xr.Dataset":
     import xarray as xr
 
     fit, prob = fit_of(model, "shrinkage"), probability(prob)
+    if isinstance(fit.design, LevelDesign):
+        raise ValueError(
+            "shrinkage needs a decomposition of X, which is too large with so many levels."
+        )
     basis, tails = _basis(fit.design), np.array([1 - prob, 1 + prob]) / 2
     by_target = [_describe(fit, basis, target, tails) for target in range(len(basis.ols))]
     variables = {
@@ -167,9 +171,9 @@ def _given_scales(posterior: SampledPosterior, basis: _Basis, seed: int) -> tupl
     affordable = _MOST_FLOPS / (2 * rank**2 * (width + rank))
     draws = posterior.draws.thinned(int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))).pooled()
     rng = np.random.default_rng([seed, 4])
-    local = posterior.prior.draw_local(draws.standardised(posterior.design), rng)
+    local = posterior.spec.states(draws, rng).local
     columns, identity = basis.loadings * basis.values[:, None], np.eye(rank)
-    fitted = basis.ols[0] * basis.values
+    fitted = basis.ols[posterior.target] * basis.values
     means, dfs = np.empty((len(local), rank)), np.empty(len(local))
     for draw, variances in enumerate(local * np.exp(-draws.log_ratio)[:, None]):
         # R'R is the covariance of U'y over sigma^2, and the hat matrix is I less its inverse.

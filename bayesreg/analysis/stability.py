@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from bayesreg.estimators.base import Estimator
 from bayesreg.estimators.report import SummaryFrame, to_html
-from bayesreg.inference import fit_model
+from bayesreg.inference import design_of, fit_model
 from bayesreg.inputs import Data, is_dask, read_seed, timeline_or_order, whole
 from bayesreg.runtime import Array, nested, require_memory, tracked
 
@@ -25,7 +25,8 @@ class Stability:
     coefs : DataFrame
         Subsamples x features, in the units of the data. Rows ``2 k`` and ``2 k + 1`` are a pair.
     spread : Series
-        The standard deviation of each column of X, which makes the coefficients comparable.
+        The standard deviation of each column of X, or 1 for a level, which makes the coefficients
+        comparable.
     coef_agreement : float
         ``1 - |a - b|**2 / (|a|**2 + |b|**2)``, pooled over pairs of coefficient vectors on columns
         of unit variance. It is 1 for equal fits, about 0 for unrelated ones, and NaN if all are 0.
@@ -63,7 +64,7 @@ class Stability:
 def stability(
     estimator: Estimator,
     X: Any,
-    y: Any,
+    y: Any = None,
     sample_weight: Any = None,
     *,
     pairs: int = 25,
@@ -118,11 +119,12 @@ def stability(
         ranks, seed = rng.permutation(units.max() + 1)[units], read_seed(rng)
         for side, chosen in enumerate([ranks < size, ranks > units.max() - size]):
             coefs[2 * pair + side] = _refit(estimator, data[np.flatnonzero(chosen)], seed + side)
-    totals = data.rows.summarise(bool(estimator.fit_intercept)).totals
+    model = _seeded(estimator, 0).to_model(data)
+    totals = design_of(model, model.prepared(data)[0].rows)[1].totals
     spread = totals.spread
     return Stability(
         pd.DataFrame(coefs, pd.RangeIndex(count, name="subsample"), features),
-        pd.Series(spread, features),
+        pd.Series(model.effect_units(totals), features),
         _coef_agreement(coefs * spread),
         # A constant column is never selected, which says nothing of the estimator.
         _selection_agreement(coefs[:, spread > 0] != 0),
@@ -147,13 +149,17 @@ def _subsample_size(fraction: Any, count: int) -> int:
     return size
 
 
+def _seeded(estimator: Estimator, seed: int) -> Estimator:
+    twin = clone(estimator)
+    if getattr(twin, "random_state", 0) is None:
+        twin.random_state = seed
+    return twin
+
+
 def _refit(estimator: Estimator, subsample: Data, seed: int) -> Array:
-    model = clone(estimator)
-    if getattr(model, "random_state", 0) is None:
-        model.random_state = seed
     try:
         with nested():
-            return fit_model(model.to_model(subsample), subsample).coef[0]
+            return fit_model(_seeded(estimator, seed).to_model(subsample), subsample).reported[0][0]
     except ValueError as error:
         error.add_note(f"This was in the fit to a subsample of {len(subsample)} row(s).")
         raise

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -17,6 +16,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from bayesreg.estimators.report import coefficient_frame, to_html
 from bayesreg.inference import Fit
 from bayesreg.inputs import (
+    FROM_FORMULA,
     Data,
     is_dask,
     is_for_standardized,
@@ -25,9 +25,10 @@ from bayesreg.inputs import (
     read_data,
     read_new,
     read_penalty_factor,
+    read_prior_groups,
 )
 from bayesreg.linalg import Rows
-from bayesreg.model import Model, Normal, Prior, Term
+from bayesreg.model import Model, Normal, Prior, Sampling, make_terms
 from bayesreg.runtime import Array, warn
 from bayesreg.storage.codec import encode
 from bayesreg.storage.files import Saved, write_file
@@ -39,6 +40,8 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
 
     _prior: ClassVar[type[Prior]]
 
+    formula: str | None = None
+    missing: str = "raise"
     sigma: float | None = None
     standardize: bool | str = "auto"
     fit_intercept: bool = True
@@ -50,7 +53,9 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
     def read(self, X: Any, y: Any, sample_weight: Any = None, **vectors: Any) -> Data:
         """Validate training data."""
         name = type(self).__name__
-        data = read_data(X, y, sample_weight, owner=name, **vectors)
+        data = read_data(
+            X, y, sample_weight, formula=self.formula, missing=self.missing, owner=name, **vectors
+        )
         if not self._prior.is_normal:
             remedy = "Wrap it in sklearn's MultiOutputRegressor, or use Ridge or BayesianRidge."
             data.targets.require_one(name, remedy)
@@ -68,13 +73,30 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         standardized = one_of("standardize", self.standardize, "auto", True, False)
         if standardized == "auto":
             standardized = given is None or is_for_standardized(given)
+        schema, groups = (
+            data.schema,
+            read_prior_groups(getattr(self, "prior_groups", None), data.schema),
+        )
+        fit_intercept = bool(one_of("fit_intercept", self.fit_intercept, True, False))
+        fit_intercept &= schema.formula is None or schema.formula.has_intercept
+        if groups and given is not None:
+            raise ValueError(
+                "prior_groups learns a scale for each group, so it cannot go with a given penalty "
+                "or prior scale. Leave that out, or use penalty_factor."
+            )
+        terms = make_terms(schema, bool(standardized), fit_intercept, groups)
+        has_terms = len(terms) > 1 or terms[0].is_factor
         return Model(
-            terms=(Term("numeric", np.arange(data.schema.n_features), bool(standardized)),),
+            terms=terms,
             prior=prior,
             family=Normal(self._given("sigma")),
-            fit_intercept=bool(one_of("fit_intercept", self.fit_intercept, True, False)),
-            penalty_factor=read_penalty_factor(self.penalty_factor, data.schema),
+            fit_intercept=fit_intercept,
+            penalty_factor=read_penalty_factor(self.penalty_factor, schema),
             method=method,
+            numeric=schema.numeric,
+            standardized=bool(standardized),
+            imputes=schema.imputes,
+            is_hierarchical=has_terms and given is None and isinstance(method, Sampling),
         )
 
     def _given(self, keyword: str) -> float | None:
@@ -92,20 +114,29 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         schema, targets = fit.data.schema, fit.data.targets
         attributes = {
             "fit_": fit,
-            "coef_": targets.squeezed(fit.coef, 0),
-            "intercept_": targets.squeezed(fit.intercept, 0),
+            "coef_": targets.squeezed(fit.reported[0], 0),
+            "intercept_": targets.squeezed(fit.reported[1], 0),
             "scale_": fit.design.scaling.scale.copy(),
             "targets_": targets.labels,
-            "n_features_in_": schema.width,
+            "n_features_in_": schema.width if schema.formula is None else len(schema.inputs),
         }
         if schema.has_text_names:
-            attributes["feature_names_in_"] = schema.names.to_numpy(dtype=object)
+            attributes["feature_names_in_"] = schema.inputs.to_numpy(dtype=object)
         return attributes
 
     @property
     def features_(self) -> pd.Index:
-        """The label of each coefficient. A categorical column has one for each level."""
+        """The label of each coefficient. A factor has one for each level."""
         return fit_of(self).data.schema.features
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column of X, the standard deviation of its part in the fitted values.
+
+        A factor counts once. With a formula, the columns are ``feature_names_in_``, and each counts
+        all the terms that use it.
+        """
+        return fit_of(self).importances()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "fit_" in vars(self)
@@ -123,7 +154,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         ndarray
             A value for each row, and a column for each target of a 2-D y.
         """
-        return self._by_row(lambda fit, new: fit.mean(new.X), X)[0]
+        return self._by_row(lambda fit, new: fit.mean(new), X)[0]
 
     def _by_row(
         self, describe: Callable[[F, Rows], Array], X: Any, y: Any = None, weights: Any = None
@@ -139,10 +170,11 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
             map_chunks(_on_chunk(describe, fit, name), X, y, weights), 1
         ), None
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """scikit-learn's R^2 of the predictions, with labelled rows matched by label."""
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """scikit-learn's R^2 of the predictions. With a formula, y comes from the table."""
+        y = FROM_FORMULA if y is None else y
         paired = _on_chunk(
-            lambda fit, new: (new.y, fit.mean(new.X), new.precisions),
+            lambda fit, new: (new.y, fit.mean(new), new.precisions),
             fit_of(self),
             type(self).__name__,
         )
@@ -191,6 +223,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._prior.is_normal
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
 

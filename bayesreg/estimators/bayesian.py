@@ -8,20 +8,22 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.estimators.base import Estimator, fit_of
-from bayesreg.estimators.point import PointEstimator
-from bayesreg.estimators.report import interval_frame, summary_frame
+from bayesreg.estimators.point import PointEstimator, keywords_of
+from bayesreg.estimators.report import contrast_frame, interval_frame, scales_frame, summary_frame
 from bayesreg.inference import BayesianFit, checked, diagnostics, draw_from, fit_posterior
 from bayesreg.inputs import (
+    FROM_FORMULA,
     Data,
     FittedPenalty,
     non_negative,
     one_of,
     positive,
     probability,
+    read_contrasts,
+    read_groups,
     read_seed,
     require_agreement,
     whole,
-    write_penalty_factor,
 )
 from bayesreg.model import Model, Prior, Sampling
 from bayesreg.runtime import Array, warn
@@ -32,8 +34,6 @@ if TYPE_CHECKING:
 
     from bayesreg.inference.loo.result import LooResult
 
-DRAWS, CHAINS = 1000, 4
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BayesianEstimator(Estimator[BayesianFit]):
@@ -42,15 +42,19 @@ class BayesianEstimator(Estimator[BayesianFit]):
     _ratio_name: ClassVar[str] = ""  # the keyword for (sigma / scale) ** exponent
     _mode: ClassVar[type[PointEstimator]]
 
+    prior_groups: Any = None
+    draws: int = 1000
+    chains: int = 4
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the posterior. The model keeps a copy of the rows.
 
         Parameters
         ----------
         X : table
         y : vector, or for ridge a table with a column for each target
+            With a formula, it comes from the table.
         sample_weight : vector, optional
             Precisions: row i has the noise variance ``sigma**2 / w[i]``. A zero deletes the row.
         """
@@ -65,9 +69,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
             power = self._prior.exponent
             formula = " / ".join(name + "^2" * (power == 2) for name in names[1:])
             require_agreement(names[0], ratio, (sigma / scale) ** power, formula)
-        sampling = _sampling(
-            self.random_state, getattr(self, "draws", DRAWS), getattr(self, "chains", CHAINS)
-        )
+        sampling = _sampling(self.random_state, self.draws, self.chains)
         given = getattr(self, self._ratio_name, None) or scale
         return self._model(data, self._prior_at(scale, ratio), sampling, given)
 
@@ -94,7 +96,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
     @property
     def diagnostics_(self) -> pd.DataFrame:
         """``r_hat`` and ``ess_bulk`` of every parameter in the fit, or NaN for a fixed one."""
-        if (fit := self._proper).run is None or fit.model.prior.is_normal:
+        if (fit := self._proper).run is None or fit.spec.is_exact:
             raise AttributeError("This posterior is exact, so there are no chains to diagnose.")
         return diagnostics(fit.spec, fit.run) if fit.run.table is None else fit.run.table
 
@@ -109,6 +111,37 @@ class BayesianEstimator(Estimator[BayesianFit]):
             penalty below, from ``attrs["notes"]``.
         """
         return summary_frame(self._proper, probability(prob))
+
+    def scales(self, prob: float = 0.95) -> pd.DataFrame:
+        """The prior standard deviation of each term's effects, such as a factor's levels.
+
+        Returns
+        -------
+        DataFrame
+            By term (and target): the posterior ``median`` and the equal-tailed interval. A factor's
+            is in the units of y, and a slope by level's in those of the slope. That of numeric
+            columns is for the columns that the penalty is for. For the horseshoe it is ``tau``.
+        """
+        return scales_frame(self._proper, probability(prob))
+
+    def contrast(self, weights: Any, prob: float = 0.95) -> pd.DataFrame:
+        """The posterior of linear combinations of the coefficients.
+
+        Parameters
+        ----------
+        weights : dict, Series or DataFrame
+            By feature, as in ``{"sex[F]": 1, "sex[M]": -1}``. A DataFrame has a row for each
+            combination.
+        prob : float, default 0.95
+
+        Returns
+        -------
+        DataFrame
+            With the columns of `summary`.
+        """
+        return contrast_frame(
+            self._proper, *read_contrasts(weights, self.features_), probability(prob)
+        )
 
     def _overview(self) -> pd.DataFrame:
         return self.summary() if self.fit_.has_posterior else super()._overview()
@@ -150,7 +183,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
             else interval_frame(bounds, labels, self.fit_.data.targets, prob)
         )
 
-    def log_predictive_density(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def log_predictive_density(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """The log posterior predictive density of each new row, in the units of y.
 
         Returns
@@ -158,12 +191,13 @@ class BayesianEstimator(Estimator[BayesianFit]):
         ndarray, Series or DataFrame
             Shaped like y, and labelled if X or y is.
         """
-        if y is None:
-            raise ValueError("log_predictive_density needs the y of each row, but y is None.")
+        y = FROM_FORMULA if y is None else y
         densities, labels = self._by_row(BayesianFit.log_densities, X, y, sample_weight)
         if labels is None:
             return densities
-        targets = replace(self.fit_.data.targets, name=getattr(y, "name", None))
+        targets = replace(
+            self.fit_.data.targets, name=getattr(y, "name", self.fit_.data.targets.name)
+        )
         return targets.labelled(densities.reshape(len(labels), len(targets)), labels)
 
     def map(self, lam: float | None = None) -> PointEstimator:
@@ -189,18 +223,13 @@ class BayesianEstimator(Estimator[BayesianFit]):
                 "both with the same standardize."
             )
         mode = fit.mode(fit.lams if lam is None else non_negative("lam", lam).repeat(len(fit.coef)))
-        is_null = fit.design.norms.any() and not mode.coef[:, fit.design.scaling.penalised].any()
+        is_null = mode.design.norms.any() and not mode.coef[:, mode.design.scaling.penalised].any()
         if lam is None and is_null and not fit.model.penalty.is_linear:
             warn(
                 f"At lam = {fit.lams[0]:.4g} every penalised coefficient of the mode is zero, "
                 "though the posterior mean's are not. For a sparse estimate, tune a Lasso()."
             )
-        return self._mode(
-            lam=fit.data.targets.labelled(mode.lams.copy()),
-            standardize=fit.model.standardized,
-            fit_intercept=fit.model.fit_intercept,
-            penalty_factor=write_penalty_factor(fit.model.penalty_factor, fit.data.schema),
-        ).adopt(mode)
+        return self._mode(**keywords_of(mode)).adopt(mode)
 
     def to_pymc(self) -> "pm.Model":
         """A new ``pm.Model`` of the same posterior, with the variable names of `sample`."""
@@ -221,7 +250,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
         Parameters
         ----------
         draws, chains : int, optional
-            By default 4 chains of 1000, or the estimator's own numbers. With no arguments at all,
+            By default the estimator's own numbers. With no arguments at all,
             a model that sampled in ``fit`` returns those draws.
         sampler : {"gibbs", "nuts"}, default "gibbs"
             Our step method, or PyMC's NUTS on `to_pymc` as an independent check.
@@ -232,9 +261,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
         -------
         xarray.DataTree
             For ArviZ. ``posterior`` holds ``beta``, ``intercept``, ``sigma``, ``log_lam``,
-            ``signal_share`` and ``tau`` or ``b``. Where rows have high leverage,
-            ``log_likelihood`` and ``posterior_predictive`` are conditional on the other rows:
-            ``attrs["pointwise"]`` says which.
+            ``signal_share``, ``tau`` or ``b``, and with factors ``term_sd``. Where rows have high
+            leverage, ``log_likelihood`` and ``posterior_predictive`` are conditional on the other
+            rows: ``attrs["pointwise"]`` says which.
         """
         from bayesreg.inference.tree import build_tree
 
@@ -251,7 +280,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
             )
         return build_tree(fit, run, sampling.seed)
 
-    def loo(self, *, assume_independent: bool = False) -> "LooResult":
+    def loo(self, *, groups: Any = None, assume_independent: bool = False) -> "LooResult":
         """Leave-one-out cross-validation from this one fit, with the scales relearned for each row.
 
         It is exact for ridge. Other priors use ArviZ's PSIS, with the coefficients integrated out
@@ -260,6 +289,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
 
         Parameters
         ----------
+        groups : vector, or the name of a factor, optional
+            Leave out a whole group at a time, which tests predictions for new groups.
         assume_independent : bool, default False
             Allow dated rows. Leave-one-out trains on their future, so it is no test of a forecast.
 
@@ -276,7 +307,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
                 "flatters a forecast. Use bayesreg.walk_forward, or loo(assume_independent=True). "
                 "If the index holds no dates, drop it with reset_index(drop=True)."
             )
-        return leave_one_out(self.fit_)
+        return leave_one_out(
+            self.fit_, None if groups is None else read_groups(self.fit_.data, groups)
+        )
 
 
 def _sampling(random_state: Any, draws: Any, chains: Any) -> Sampling:

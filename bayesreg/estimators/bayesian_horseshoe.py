@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NoReturn
 
-from bayesreg.estimators.bayesian import CHAINS, DRAWS, BayesianEstimator
+from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.model import HorseshoePrior, Prior
 
 
@@ -21,8 +21,10 @@ class BayesianHorseshoe(BayesianEstimator):
         ``p0``, a guess at the number of real effects. By default ``min(p / 2, n / 4)``.
     sigma, tau : float, optional
         What is not given is learned.
-    draws, chains, standardize, fit_intercept, penalty_factor, random_state
-        As for `BayesianLasso`. A penalty factor divides a column's prior variance.
+    standardize, formula, missing, prior_groups, fit_intercept, draws, chains, random_state
+        As for `BayesianLasso`.
+    penalty_factor : vector or dict, optional
+        It divides a column's prior variance.
 
     Attributes
     ----------
@@ -34,8 +36,6 @@ class BayesianHorseshoe(BayesianEstimator):
 
     expected_nonzero: float | None = None
     tau: float | None = None
-    draws: int = DRAWS
-    chains: int = CHAINS
 
     def _prior_at(self, scale: float | None, ratio: float | None) -> Prior:
         if self.expected_nonzero is not None and scale is not None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bayesreg.estimators.bayesian import CHAINS, DRAWS, BayesianEstimator
+from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.estimators.lasso import Lasso
 from bayesreg.model import LaplacePrior
 
@@ -17,11 +17,11 @@ class BayesianLasso(BayesianEstimator):
     ----------
     rate, sigma, b : float, optional
         ``rate = sigma / b`` is the lambda of Park and Casella (2008). What is not given is learned.
-    draws, chains : int, default 1000 and 4
-        ``fit`` warns if they have not converged.
-    r2_prior, standardize, fit_intercept, penalty_factor, random_state
+    r2_prior, standardize, formula, missing, prior_groups, fit_intercept, penalty_factor
         As for `BayesianRidge`. By default the columns are standardised unless ``rate`` or ``b`` is
-        given.
+        given. Where the scale is learned, a factor's effects are normal.
+    draws, chains, random_state
+        As for `BayesianRidge`.
 
     Attributes
     ----------
@@ -34,5 +34,3 @@ class BayesianLasso(BayesianEstimator):
     rate: float | None = None
     b: float | None = None
     r2_prior: tuple[float, float] = (0.5, 0.5)
-    draws: int = DRAWS
-    chains: int = CHAINS

@@ -9,7 +9,10 @@ from bayesreg.model import NormalPrior
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BayesianRidge(BayesianEstimator):
-    """The posterior under ``beta ~ Normal(0, tau**2)``, by quadrature: ``fit`` draws nothing.
+    """The posterior under ``beta ~ Normal(0, tau**2)``.
+
+    On numeric columns it is exact, by quadrature. Each factor or prior group learns a scale of its
+    own, which makes a multilevel model, and ``fit`` then samples.
 
     Parameters
     ----------
@@ -20,12 +23,19 @@ class BayesianRidge(BayesianEstimator):
     standardize : "auto" or bool, default "auto"
         Whether the prior is on columns of unit variance. By default it is, unless you type a
         ``lam`` or ``tau``. A fit's ``lam_`` keeps its own. Results are in the units of the data.
+    formula : str, optional
+        Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
+    missing : {"raise", "impute"}, default "raise"
+        Imputing gives a gap in a numeric column its training mean, and adds an indicator column.
+    prior_groups : dict, optional
+        Lists of numeric columns by name. Each group learns a prior scale of its own.
     fit_intercept : bool, default True
         The intercept has a flat prior.
     penalty_factor : vector or dict, optional
         Multiplies each column's penalty: 0 gives it a flat prior, and infinity leaves it out.
+    draws, chains : int, default 1000 and 4
+        Where ``fit`` samples, it warns if they have not converged.
     random_state : int or generator, optional
-        The seed for `sample`.
 
     Attributes
     ----------

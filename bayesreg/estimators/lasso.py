@@ -1,10 +1,13 @@
 """The lasso: the mode under a Laplace prior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bayesreg.estimators.point import PointEstimator, path_of
-from bayesreg.model import LaplacePrior
+from bayesreg.inputs import Data, read_penalty_factor
+from bayesreg.model import LaplacePrior, Model
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,7 +29,10 @@ class Lasso(PointEstimator):
         The noise standard deviation and the prior's scale, in place of ``lam``.
     cv : int, splitter or iterable of splits, optional
         By default 5 folds: forward in time where rows are dated, and otherwise shuffled.
-    rule, standardize, fit_intercept, penalty_factor
+    squared_penalty : dict, optional
+        By column: penalise its coefficients by this multiple of their squares, in place of their
+        absolute values. ``BayesianLasso.map()`` does so for factors.
+    rule, formula, missing, standardize, fit_intercept, penalty_factor
         As for `Ridge`.
 
     Attributes
@@ -38,13 +44,25 @@ class Lasso(PointEstimator):
     _prior, _bridge = LaplacePrior, "2 sigma^2 / b"
 
     b: float | None = None
+    squared_penalty: Any = None
+
+    def to_model(self, data: Data) -> Model:
+        model = super().to_model(data)
+        squares = read_penalty_factor(self.squared_penalty, data.schema, "squared_penalty", 0.0)
+        if squares is not None and np.isinf(squares).any():
+            raise ValueError(
+                "squared_penalty must be finite. To leave a column out, use penalty_factor."
+            )
+        return model if squares is None else replace(model, squared_penalty=squares)
 
 
 def lasso_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     *,
+    formula: str | None = None,
+    missing: str = "raise",
     sample_weight: Any = None,
     standardize: bool | str = "auto",
     fit_intercept: bool = True,
@@ -54,7 +72,7 @@ def lasso_path(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, penalty_factor
+    X, y, formula, missing, sample_weight, fit_intercept, penalty_factor
         As for `Lasso`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.
@@ -68,6 +86,10 @@ def lasso_path(
         ``df`` counts the non-zero coefficients.
     """
     model = Lasso(
-        standardize=standardize, fit_intercept=fit_intercept, penalty_factor=penalty_factor
+        formula=formula,
+        missing=missing,
+        standardize=standardize,
+        fit_intercept=fit_intercept,
+        penalty_factor=penalty_factor,
     )
     return path_of(model, X, y, lams, sample_weight)

@@ -17,6 +17,7 @@ from bayesreg.inputs import (
     non_negative,
     one_of,
     require_agreement,
+    write_penalty_factor,
 )
 from bayesreg.model import GivenPenalty, Model, Tuning, lam_at
 from bayesreg.runtime import require_memory
@@ -40,7 +41,13 @@ class PointEstimator(Estimator[PointFit]):
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, times: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        times: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit at the given penalty, or tune it first.
 
@@ -48,6 +55,7 @@ class PointEstimator(Estimator[PointFit]):
         ----------
         X : table
         y : vector, or for ridge a table with a column for each target
+            With a formula, it comes from the table.
         sample_weight : vector, optional
             Precisions. A zero deletes the row.
         times : vector, optional
@@ -107,6 +115,21 @@ class PointEstimator(Estimator[PointFit]):
         return penalty_dataset({"mse": mse, "se": se}, lams, fit.data.targets, fit.model)
 
 
+def keywords_of(fit: PointFit) -> dict[str, Any]:
+    """The keywords with which an estimator makes this fit again."""
+    model, schema = fit.model, fit.data.schema
+    squares = write_penalty_factor(model.squared_penalty, schema, 0.0)
+    return {
+        "lam": fit.data.targets.labelled(fit.lams.copy()),
+        "formula": schema.formula and schema.formula.text,
+        "missing": "impute" if model.imputes else "raise",
+        "standardize": model.standardized,
+        "fit_intercept": model.fit_intercept,
+        "penalty_factor": write_penalty_factor(model.penalty_factor, schema),
+        **({} if squares is None else {"squared_penalty": squares}),
+    }
+
+
 def path_of(
     estimator: PointEstimator, X: Any, y: Any, lams: Any, sample_weight: Any
 ) -> "xr.Dataset":
@@ -114,6 +137,7 @@ def path_of(
 
     data = estimator.read(X, y, sample_weight)
     model = path_model(estimator, data, lams)
+    data = model.prepared(data)[0]
     design, penalty = model.design(data.rows.summarise(model.fit_intercept)), model.penalty
     lams = penalty.grid(design) if lams is None else non_negative("lams", lams)
     targets, totals = range(design.n_targets), design.totals
@@ -121,7 +145,8 @@ def path_of(
     coef = np.stack([path_coefficients(penalty.solve, design, lams, at) for at in targets], axis=1)
     intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
     df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
-    variables = {"coef": coef, "intercept": intercept, "df": df}
+    coef, gain = model.centring(totals).report(coef)
+    variables = {"coef": coef, "intercept": intercept + gain, "df": df}
     return penalty_dataset(variables, lams, data.targets, model, data.schema.feature_labels)
 
 

@@ -2,19 +2,21 @@
 
 import html
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.inference import BayesianFit, Fit, Posterior
+from bayesreg.inference import BayesianFit, Bounds, Fit, Posterior
 from bayesreg.inputs import Targets
+from bayesreg.linalg import Rows
 from bayesreg.runtime import Array
 
 _WIDE_SIGMA = 4.0  # the ratio of the ends of its 95% interval
 _USUAL_TAILS = np.array([0.025, 0.975])
-_MOST_TARGETS_NOTED = 5
+_MOST_TARGETS_NOTED = _MOST_TERMS_NOTED = 5
 
 
 class SummaryFrame(pd.DataFrame):
@@ -44,17 +46,45 @@ def interval_frame(bounds: Array, labels: pd.Index, targets: Targets, prob: floa
 
 def coefficient_frame(fit: Fit) -> pd.DataFrame:
     targets = replace(fit.data.targets, name="coef")
-    frame = SummaryFrame(fit.coef.T, fit.data.schema.features, targets.names)
-    frame.attrs["notes"] = [f"intercept {fit.intercept[0]:.4g}"] * (len(targets) == 1)
+    frame = SummaryFrame(fit.reported[0].T, fit.data.schema.features, targets.names)
+    frame.attrs["notes"] = [f"intercept {fit.reported[1][0]:.4g}"] * (len(targets) == 1)
+    return frame
+
+
+def _effects_frame(
+    means: Array, sds: Any, bounds: Sequence[Bounds], index: pd.Index, prob: float
+) -> SummaryFrame:
+    columns = "mean", "sd", *bound_labels(prob), "p_positive"
+    return SummaryFrame(
+        dict(zip(columns, [means.ravel(), np.ravel(sds), *np.hstack(bounds)], strict=True)), index
+    )
+
+
+def contrast_frame(fit: BayesianFit, weights: Array, labels: pd.Index, prob: float) -> pd.DataFrame:
+    raw = fit.centring.on_raw(weights)
+    sds, bounds = zip(*(one.combine(raw, prob) for one in fit.posteriors), strict=True)
+    return _effects_frame(fit.coef @ raw.T, sds, bounds, fit.data.targets.crossed(labels), prob)
+
+
+def scales_frame(fit: BayesianFit, prob: float) -> pd.DataFrame:
+    terms, levels = fit.spec.scaled_terms, np.array([1, 1 - prob, 1 + prob]) / 2
+    parts = [
+        one.scale_quantile(levels)[:, [at for _, at, _ in terms]] * fit.spec.sd_factors
+        for one in fit.posteriors
+    ]
+    index = fit.data.targets.crossed(pd.Index([term.name for term, _, _ in terms], name="term"))
+    frame = SummaryFrame(np.hstack(parts).T, index, ["median", *bound_labels(prob)])
+    has_numbers = not all(term.is_factor for term, _, _ in terms)
+    frame.attrs["notes"] = [f"Numeric terms are for {fit.model.columns_note}."] * has_numbers
     return frame
 
 
 def summary_frame(fit: BayesianFit, prob: float) -> pd.DataFrame:
     posteriors, targets = fit.posteriors, fit.data.targets
-    bounds = np.hstack([one.coef_bounds(prob) for one in posteriors])
-    columns = "mean", "sd", *bound_labels(prob), "p_positive"
-    values = dict(zip(columns, [fit.coef.ravel(), fit.coef_sd.ravel(), *bounds], strict=True))
-    frame = SummaryFrame(values, targets.crossed(fit.data.schema.features))
+    bounds = [one.coef_bounds(prob) for one in posteriors]
+    frame = _effects_frame(
+        fit.reported[0], fit.coef_sd, bounds, targets.crossed(fit.data.schema.features), prob
+    )
     notes = [
         f"{targets.names[one.target]}: " * (len(targets) > 1) + note
         for one in posteriors[:_MOST_TARGETS_NOTED]
@@ -77,13 +107,21 @@ def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
     sigma = posterior.sigma_quantile(np.concatenate([tails, _USUAL_TAILS]))
     notes = [f"sigma {stated(posterior.sigma, sigma[:2])}"]
     if totals.centred:
-        origin = posterior.predictive(np.zeros((1, fit.design.width)), np.array([np.inf]))
+        at_zero = fit.centring.on_raw(np.zeros((1, fit.design.width)), intercept=1.0)
+        origin = posterior.predictive(Rows(at_zero, np.empty((1, 0)), np.array([np.inf])))
         centre = totals.y_centre.mean[posterior.target]
         intercept = stated(centre + origin.mean()[0], centre + origin.interval(prob)[0])
         notes.insert(0, f"intercept {intercept}")
-    notes.append(
-        f"lam {fit.lams[posterior.target]:.4g} (posterior median), for {fit.model.columns_note}"
-    )
+    terms, lam = fit.spec.scaled_terms, fit.lams[posterior.target]
+    if fit.spec.hierarchy is None:
+        notes.append(f"lam {lam:.4g} (posterior median), for {fit.model.columns_note}")
+    else:
+        sds = posterior.scale_quantile(np.array([0.5]))[0] * fit.spec.sd_factors
+        largest = [
+            f"{terms[at][0].name} {sds[at]:.3g}" for at in np.argsort(-sds)[:_MOST_TERMS_NOTED]
+        ]
+        more = " and others" * (len(sds) > len(largest))
+        notes.append(f"sd of the effects: {', '.join(largest)}{more}. See scales().")
     if _is_vague(sigma[2:]):
         notes.append(
             "The data barely identify sigma: they say little about how y's variance splits into "

@@ -32,6 +32,10 @@ class Ridge(PointEstimator):
         Whether the penalty is for columns of unit variance. By default it is where the grid is made
         from the data, and a penalty that you type is for the columns as given. Coefficients are in
         the units of the data either way.
+    formula : str, optional
+        Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
+    missing : {"raise", "impute"}, default "raise"
+        Imputing gives a gap in a numeric column its training mean, and adds an indicator column.
     fit_intercept : bool, default True
         The intercept is not penalised.
     penalty_factor : vector or dict, optional
@@ -55,9 +59,11 @@ class Ridge(PointEstimator):
 
 def ridge_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     *,
+    formula: str | None = None,
+    missing: str = "raise",
     sample_weight: Any = None,
     standardize: bool | str = "auto",
     fit_intercept: bool = True,
@@ -67,7 +73,7 @@ def ridge_path(
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, penalty_factor
+    X, y, formula, missing, sample_weight, fit_intercept, penalty_factor
         As for `Ridge`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.
@@ -81,6 +87,10 @@ def ridge_path(
         effective degrees of freedom ``df`` do not count the intercept.
     """
     model = Ridge(
-        standardize=standardize, fit_intercept=fit_intercept, penalty_factor=penalty_factor
+        formula=formula,
+        missing=missing,
+        standardize=standardize,
+        fit_intercept=fit_intercept,
+        penalty_factor=penalty_factor,
     )
     return path_of(model, X, y, lams, sample_weight)

@@ -99,9 +99,11 @@ def _entry(name: Hashable, model: Any) -> _Entry:
     observed, weights = pd.DataFrame(model.observed), model.weights.to_numpy()
     y = observed.to_numpy()
     losses = weights[:, None] * (y - pd.DataFrame(model.predictions).to_numpy()) ** 2
-    baseline_losses = weights[:, None] * leave_one_out_baseline(y, weights) ** 2
+    baseline_losses = weights[:, None] * leave_one_out_baseline(y, weights, model.groups) ** 2
     densities = model.elpd_i.transpose("obs", ...).to_numpy().reshape(y.shape)
-    scores = Pointwise(losses, baseline_losses, densities, Dependence(), model.crowding)
+    scores = Pointwise(
+        losses, baseline_losses, densities, Dependence(groups=model.groups), model.crowding
+    )
     return _Entry(
         observed, weights, losses.sum(axis=0) / weights.sum(), scores, _is_labelled(model)
     )

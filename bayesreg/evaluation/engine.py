@@ -108,6 +108,7 @@ def pool(
         dependence,
         # Forward folds never predict a row by one that it helped to predict.
         0.0 if forward else crowding(learner.width, dependence.count(len(tested))),
+        learner.selects,
     )
     r2, influence = r2_terms(scores.losses, scores.baseline_losses)
     extras = _fitted_values(sample, outcomes, fold_labels)

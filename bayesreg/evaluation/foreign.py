@@ -1,6 +1,7 @@
 """Any scikit-learn regressor, pipeline or search, refitted on the user's own container."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,6 +14,7 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesreg.estimators.base import Estimator
+from bayesreg.estimators.lasso import Lasso
 from bayesreg.estimators.point import PointEstimator
 from bayesreg.evaluation.inner import InnerLoop, is_structured
 from bayesreg.evaluation.learners import Learner, Outcome, describe
@@ -27,7 +29,6 @@ from bayesreg.inputs import (
     rows_first,
     unpack,
 )
-from bayesreg.linalg import Rows
 from bayesreg.runtime import Indices
 
 
@@ -63,6 +64,7 @@ class ForeignLearner(Learner):
             for path, part in parts.items()
             if _is_tuned(part) or (steers_searches and _is_search(part))
         ]
+        self.selects = any(isinstance(part, Lasso) and part.is_tuned for part in parts.values())
         for path in self.tuners:
             inner.setting(parts[path].cv)
         if inner.is_chosen and not self.tuners:
@@ -91,8 +93,10 @@ class ForeignLearner(Learner):
         last, X_last = _last_step(model, X_test)
         if last is None:
             return Outcome(mean)
-        new = read_new(last.fit_.data, X_last, None, None, type(last).__name__).rows.X
-        return describe(last.fit_, Rows(new, test.y, test.weights), self.prob)._replace(mean=mean)
+        new = read_new(last.fit_.data, X_last, None, None, type(last).__name__).rows
+        return describe(
+            last.fit_, replace(new, y=test.y, weights=test.weights), self.prob
+        )._replace(mean=mean)
 
     def _prepared(self, train: Data) -> Any:
         model = clone(self.prototype)

@@ -47,6 +47,7 @@ class Learner(ABC):
 
     sample: Sample
     width: int  # the columns that it fits
+    selects: bool  # whether it tunes a lasso
 
     @abstractmethod
     def __call__(self, fold: Fold) -> Outcome: ...
@@ -60,7 +61,7 @@ def describe(fit: Fit, test: Rows, prob: float) -> Outcome:
     """What a fit says about test rows, and about itself."""
     features, note = fit.data.schema.features, fit.model.columns_note
     outcome = Outcome(
-        fit.mean(test.X), lams=fit.lams, coef=fit.coef, features=features, columns_note=note
+        fit.mean(test), lams=fit.lams, coef=fit.reported[0], features=features, columns_note=note
     )
     if not isinstance(fit, BayesianFit):
         return outcome
@@ -79,9 +80,10 @@ class OwnLearner(Learner):
         if is_tuned := isinstance(estimator, PointEstimator) and estimator.is_tuned:
             inner.setting(estimator.cv)
         self.model = model = clone(estimator).to_model(sample.data)
+        self.selects = is_tuned and not model.prior.is_normal
         if is_tuned:
             # This grid is chosen with the test rows, so only naive_r2 uses it.
-            summarise = partial(sample.data.rows.summarise, model.fit_intercept)
+            summarise = partial(model.prepared(sample.data)[0].rows.summarise, model.fit_intercept)
             self.candidates = candidates(model, lambda: model.design(summarise()))
 
     def __call__(self, fold: Fold) -> Outcome:
@@ -89,7 +91,7 @@ class OwnLearner(Learner):
         if self.candidates is None:
             return describe(fit_model(model, train), test, self.prob)
         fit = fit_tuned(model, train, self.inner.folds(model.method.cv, train))
-        summary = test.summarise(model.fit_intercept)
+        summary = fit.prepared(test).summarise(model.fit_intercept)
         losses = path_losses(model.penalty.solve_once, fit.design, self.candidates, summary)
         return describe(fit, test, self.prob)._replace(path=(losses, summary.totals.weight))
 

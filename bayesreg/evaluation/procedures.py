@@ -30,7 +30,7 @@ from bayesreg.inputs import (
 def nested_cv(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     outer: Any = 5,
     inner: Any = DEFAULT_INNER,
@@ -48,13 +48,14 @@ def nested_cv(
     estimator : regressor
         One of this package's, or any scikit-learn regressor, pipeline or search. It is not changed.
     X, y : table, and vector or table
+        With a formula, y comes from the table.
     outer : int, splitter or iterable of splits, default 5
         The folds that score. A number gives shuffled folds from a fixed seed, or forward-only
         ones on dated rows. A splitter is used as given.
     inner : int, splitter or None, default 5
         The folds that tune a `Ridge` or `Lasso` without a ``cv`` of its own. None is the
         estimator's default, which for ridge on independent rows is closed-form leave-one-out.
-    groups : vector, optional
+    groups : vector or the name of a column, optional
         Numbered folds keep each group on one side, in both loops.
     times : vector, optional
         Dates or numbers, by default the dates in the index.
@@ -106,7 +107,7 @@ def nested_cv(
 def walk_forward(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     min_train: int,
     times: Any = None,

@@ -22,6 +22,7 @@ class Pointwise(NamedTuple):
     log_densities: Array | None
     dependence: Dependence
     crowding: float
+    selects: bool = False
 
     def r2_se(self, influence: Array, unexplained: Array | float) -> Array:
         """From each row's influence on an R^2, or on a difference of two."""
@@ -30,6 +31,7 @@ class Pointwise(NamedTuple):
             unexplained,
             self.crowding,
             self.dependence.count(len(influence)),
+            self.selects,
         )
 
 

@@ -1,8 +1,9 @@
 """From a ``Model`` and data to a ``Fit``, and what a fit then says."""
 
-from bayesreg.inference.bayesian import BayesianFit, fit_posterior, posterior_from
+from bayesreg.inference.bayesian import BayesianFit, design_of, fit_posterior, posterior_from
 from bayesreg.inference.convergence import diagnostics
 from bayesreg.inference.drawing import checked, draw_from
+from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.fit import Fit
 from bayesreg.inference.fitting import fit_model
 from bayesreg.inference.point import (
@@ -13,8 +14,7 @@ from bayesreg.inference.point import (
     fold_validator,
     widened,
 )
-from bayesreg.inference.posterior.base import Posterior
-from bayesreg.inference.posterior.draws import Draws, Run
+from bayesreg.inference.posterior.base import Bounds, Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
 from bayesreg.inference.spec import Spec

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesreg.inference.copies import without_copies
 from bayesreg.inference.drawing import checked, draw_from
+from bayesreg.inference.draws import Run
 from bayesreg.inference.existence import (
     NoPosteriorError,
     explain_improper,
@@ -18,13 +20,12 @@ from bayesreg.inference.existence import (
 from bayesreg.inference.fit import Fit
 from bayesreg.inference.point import PointFit
 from bayesreg.inference.posterior.base import Posterior
-from bayesreg.inference.posterior.draws import Run
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data
 from bayesreg.linalg import Design, Rows, Summary
-from bayesreg.model import GivenPenalty, Model, Sampling
+from bayesreg.model import GivenPenalty, Model, Preparation, Sampling, lam_at
 from bayesreg.runtime import Array, blocks, warn
 from bayesreg.solvers import solve_ridge
 
@@ -60,17 +61,47 @@ class BayesianFit(Fit):
 
     def mode(self, lams: Array) -> PointFit:
         summary = self.summary or self.data.rows.summarise(self.model.fit_intercept)
-        return PointFit.of(self.model.by(GivenPenalty(lams)), self.data, summary, self.design)
+        model, design = self.model.by(GivenPenalty(lams)), self.design
+        if self.model.is_hierarchical:
+            model = replace(model, is_hierarchical=False, **self._term_penalties())
+            design = model.design(summary)
+        return PointFit.of(model, self.data, summary, design, self.preparation)
+
+    def _term_penalties(self) -> dict[str, Any]:
+        """The factors, and for the lasso the squares, that give each term its median penalty."""
+        remedy = "Each would have its own penalty for each term: fit them one at a time."
+        self.data.targets.require_one("The mode of a model with factors or prior groups", remedy)
+        if self.run is None or self.spec.hierarchy is None:
+            return {}
+        draws, given, prior = (
+            self.run.draws[0].pooled(),
+            self.model.penalty_factor,
+            self.model.prior,
+        )
+        factor, squared = (
+            np.ones(self.design.width) if given is None else given.copy(),
+            np.zeros(self.design.width),
+        )
+        for term, scale in zip(self.spec.hierarchy.terms, draws.term_scales.T, strict=True):
+            own = np.intersect1d(term.features, self.design.scaling.penalised)
+            if term.is_factor and not prior.is_normal:
+                squared[own], factor[own] = (
+                    factor[own] * np.median(lam_at(draws.sigma, scale, 2)),
+                    1.0,
+                )
+            elif term is not self.spec.hierarchy.terms[0]:
+                factor[own] *= (
+                    np.exp(np.median(self.spec.log_lam(draws.sigma, scale))) / self.lams[0]
+                )
+        return {"penalty_factor": factor, "squared_penalty": squared if squared.any() else None}
 
     def sds(self, rows: Rows) -> Array:
         """Rows x targets."""
-        return self._over_rows(rows, lambda one, new: one.predictive_sd(new.X, new.precisions))
+        return self._over_rows(rows, lambda one, new: one.predictive_sd(new))
 
     def intervals(self, rows: Rows, prob: float) -> Array:
         """Rows x targets x 2."""
-        bounds = self._over_rows(
-            rows, lambda one, new: one.predictive(new.X, new.precisions).interval(prob)
-        )
+        bounds = self._over_rows(rows, lambda one, new: one.predictive(new).interval(prob))
         return bounds + self.design.totals.y_centre.mean[:, None]
 
     def log_densities(self, rows: Rows) -> Array:
@@ -80,12 +111,17 @@ class BayesianFit(Fit):
 
     def _weighted(self, rows: Rows) -> Rows:
         """New rows have the mean training weight, unless they bring their own."""
-        totals = self.design.totals
-        if rows.weights is None:
-            return Rows(rows.X, rows.y, np.full(len(rows), totals.weight / totals.n_rows))
-        if not rows.weights.all():
+        totals, weights, unseen = self.design.totals, rows.weights, rows.unseen
+        if weights is None:
+            weights = np.full(len(rows), totals.weight / totals.n_rows)
+        if not weights.all():
             raise ValueError("A new row of zero sample_weight has no predictive distribution.")
-        return rows
+        return Rows(
+            self.prepared(rows).X,
+            rows.y,
+            weights,
+            None if unseen is None else self.spec.unseen_loads(unseen),
+        )
 
     def _over_rows(self, rows: Rows, describe: Callable[[Posterior, Rows], Array]) -> Array:
         """``describe`` each target's posterior on blocks of new rows, with targets on axis 1."""
@@ -99,23 +135,30 @@ class BayesianFit(Fit):
 
 def fit_posterior(model: Model[Sampling], data: Data) -> BayesianFit:
     """The fit keeps a reference to ``data``."""
-    summary = data.rows.summarise(model.fit_intercept)
-    design = model.design(summary)
-    if model.learns_sigma and (fewer := without_copies(model, data, design)) is not None:
-        return posterior_from(model, fewer, fewer.rows.summarise(model.fit_intercept))
-    return posterior_from(model, data, summary, design)
+    data, preparation = model.prepared(data)
+    summary, design = design_of(model, data.rows)
+    if summary and model.learns_sigma and (fewer := without_copies(model, data, design)):
+        data, (summary, design) = fewer, design_of(model, fewer.rows)
+    return posterior_from(model, data, summary, design, preparation)
+
+
+def design_of(model: Model, rows: Rows) -> tuple[Summary | None, Design]:
+    if (design := model.level_design(rows)) is not None:
+        return None, design
+    summary = rows.summarise(model.fit_intercept)
+    return summary, model.design(summary)
 
 
 def posterior_from(
     model: Model[Sampling],
     data: Data,
-    summary: Summary,
-    design: Design | None = None,
+    summary: Summary | None,
+    design: Design,
+    preparation: Preparation | None,
     run: Run | None = None,
 ) -> BayesianFit:
     """The fit to exactly these rows. A saved one brings its ``run``."""
-    design, kept = design or model.design(summary), None if summary.totals.reflected else summary
-    model = replace(model, prior=model.prior.resolved(design))
+    model, kept = model.resolved(design), None if design.totals.reflected else summary
     spec = Spec(model, design, model.scales(design), data.schema, data.targets)
     require_enough_rows(design, spec.scales)
     outcome: list[Posterior] | NoPosteriorError
@@ -130,14 +173,16 @@ def posterior_from(
         outcome = [posterior_of(spec, run, target) for target in targets]
         coef = np.array([one.coef for one in outcome])
         levels, sigma = np.array([(one.level, one.sigma) for one in outcome]).T
-    return BayesianFit(model, data, design, coef, levels, kept, spec, sigma, outcome, run)
+    return BayesianFit(
+        model, data, design, coef, levels, kept, preparation, spec, sigma, outcome, run
+    )
 
 
 def needed_run(spec: Spec, sampling: Sampling) -> Run | None:
-    return None if spec.prior.is_normal else checked(spec, draw_from(spec, sampling))
+    return None if spec.is_exact else checked(spec, draw_from(spec, sampling))
 
 
 def posterior_of(spec: Spec, run: Run | None, target: int) -> Posterior:
-    if run is None or spec.prior.is_normal:
-        return RidgePosterior(spec.design, spec.scales, target)
-    return SampledPosterior(spec.design, spec.scales, target, run.draws[target], spec.prior)
+    if run is None or spec.is_exact:
+        return RidgePosterior(spec.design, spec.scales, target, spec.centring)
+    return SampledPosterior(spec, target, run.draws[target])

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesreg.inference.posterior.draws import Run
+from bayesreg.inference.draws import Run
 from bayesreg.inference.spec import Spec
 from bayesreg.runtime import warn
-from bayesreg.statistics import Diagnostics, diagnose
+from bayesreg.statistics import diagnose
 
 _HIGHEST_R_HAT, _LEAST_ESS = 1.01, 400
 
@@ -22,10 +22,11 @@ def diagnostics(spec: Spec, run: Run) -> pd.DataFrame:
                 "prior scale is in the units of the data."
             )
         variables = spec.variables(draws, target)
-        beta = variables.pop("beta")
-        both = diagnose(beta), diagnose(np.stack(list(variables.values()), axis=-1))
-        tables.append(Diagnostics(*map(np.concatenate, zip(*both, strict=True))))
-    names = [*(f"beta[{feature}]" for feature in spec.schema.features), *variables]
+        tables += [diagnose(values) for values in variables.values() if values.ndim > 2]
+        scalars = {name: values for name, values in variables.items() if values.ndim == 2}
+        tables.append(diagnose(np.stack(list(scalars.values()), axis=-1)))
+    vectors = zip(("beta", "term_sd"), spec.coords.values(), strict=False)
+    names = [*(f"{name}[{label}]" for name, labels in vectors for label in labels), *scalars]
     r_hat, ess = map(np.concatenate, zip(*tables, strict=True))
     index = spec.targets.crossed(pd.Index(names, name="parameter"))
     return pd.DataFrame({"r_hat": r_hat, "ess_bulk": ess}, index)

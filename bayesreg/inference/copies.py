@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from bayesreg.inputs import Data
-from bayesreg.linalg import Design, Rows, Totals, row_squares
+from bayesreg.linalg import Design, Rows, Totals, row_squares, take_columns
 from bayesreg.model import Model
 from bayesreg.runtime import Array, Indices, listed, warn
 
@@ -53,7 +53,7 @@ def without_copies(model: Model, data: Data, design: Design) -> Data | None:
 
 def _in_units(totals: Totals, rows: Rows, columns: Indices) -> tuple[Array, Array]:
     """X and y, scaled so that a copy lies within 1 of its original in each."""
-    X = rows.X[:, columns] - totals.x_centre.origin[columns]
+    X = take_columns(rows.X, columns) - totals.x_centre.origin[columns]
     X /= totals.spread[columns] * math.sqrt(2 * len(columns)) * _NEAR_IN_X
     y_spread = np.sqrt(2 * totals.y_squares * len(totals.y_squares) / totals.weight)
     return X, totals.y_centre.deviations(rows.y) / (y_spread * _NEAR_IN_Y)

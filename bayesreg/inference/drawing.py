@@ -1,19 +1,15 @@
 """Drawing from a posterior, and judging the draws."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from bayesreg.inference.convergence import diagnostics, warn_if_unconverged
-from bayesreg.inference.posterior.draws import Run
+from bayesreg.inference.draws import Run
 from bayesreg.inference.posterior.exact import IndependentDraws, RidgePosterior
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Rows
-from bayesreg.model import Sampling, as_normal
+from bayesreg.model import Sampling
 from bayesreg.runtime import require_memory
-from bayesreg.sampling.state import State
 
 _COPIES_OF_DRAWS = 6  # PyMC's traces, its tree, and ours in the user's units
 
@@ -26,10 +22,10 @@ def draw_from(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> 
         f"Sampling {chains} chains of {draws:,} draws of {size:,} coefficients",
         "Lower draws or chains.",
     )
-    if not spec.design.matrix.any():
+    if not spec.design.has_signal:
         raise ValueError(
-            "No penalised column of X varies beyond the unpenalised ones, so this prior has "
-            "nothing to act on. BayesianRidge.fit gives the posterior without draws."
+            "Every penalised column is constant, or a linear combination of the unpenalised "
+            "columns, so this prior has nothing to act on. BayesianRidge.fit needs no draws."
         )
     from bayesreg.inference.pymc.sampling import run_kernels, run_nuts
 
@@ -56,17 +52,9 @@ def checked(spec: Spec, run: Run) -> Run:
 
 
 def _kernels(spec: Spec) -> Sequence[Any]:
-    """A Markov chain on each target's posterior."""
-    design, variance = spec.design, spec.prior.unit_variance
-    if spec.prior.is_normal:
-        return [
-            IndependentDraws(RidgePosterior(design, spec.scales, at))
-            for at in range(design.n_targets)
-        ]
-    from bayesreg.sampling.choice import choose_kernel
+    targets = range(spec.design.n_targets)
+    if spec.is_exact:
+        return [IndependentDraws(RidgePosterior(spec.design, spec.scales, at)) for at in targets]
+    from bayesreg.inference.chains import chosen_chain
 
-    # Chains start around the centre of the ridge posterior whose prior has the same variance.
-    ridge = RidgePosterior(design, as_normal(spec.scales, variance), 0)
-    ratio = math.exp(ridge.rule.weights @ ridge.rule.nodes / 2) * math.sqrt(variance)
-    pilot = State(ridge.theta, np.ones(len(ridge.theta)), ridge.sigma, ridge.sigma / ratio)
-    return [choose_kernel(design.problem(), spec.scales, spec.prior, pilot)]
+    return [chosen_chain(spec, target) for target in targets]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesreg.inputs import Data
-from bayesreg.linalg import Design, map_geometry
+from bayesreg.linalg import Design, LevelDesign, map_geometry
 from bayesreg.model import Scales, sigma_is_free
 from bayesreg.runtime import listed
 
@@ -27,6 +27,8 @@ def is_improper(design: Design, scales: Scales, target: int) -> bool:
         return False
     if not design.totals.y_squares[target]:
         return True
+    if isinstance(design, LevelDesign):  # its sampler says so if the factors fit y exactly
+        return False
     if scales.learns_ratio and design.fits_exactly(target):
         return True
     rest = np.sum(design.response[:, target] ** 2) + design.outside[target]

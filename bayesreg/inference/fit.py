@@ -1,22 +1,27 @@
 """What every fit holds: the model, the data, and coefficients to predict with."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesreg.inputs import Data
-from bayesreg.linalg import Design, Summary
-from bayesreg.model import Model
-from bayesreg.runtime import Array, blocks
+from bayesreg.linalg import Design, Rows, Summary, centred_product, row_squares
+from bayesreg.model import Centring, Model, Preparation
+from bayesreg.runtime import Array, Indices, blocks
 
 _FAR_OFFSET = 1e4  # in standard deviations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(ABC):
-    """``coef`` is targets x features, and ``levels`` the fit at the centre of X less y's centre."""
+    """``coef`` is targets x features, and ``levels`` the fit at the centre of X less y's centre.
+
+    ``coef`` and ``intercept`` are raw, and ``reported`` has the factors centred.
+    """
 
     model: Model
     data: Data
@@ -24,6 +29,7 @@ class Fit(ABC):
     coef: Array
     levels: Array
     summary: Summary | None  # unless it is as large as X, and quick to make again
+    preparation: Preparation | None
 
     @property
     @abstractmethod
@@ -35,15 +41,55 @@ class Fit(ABC):
         totals = self.design.totals
         return totals.y_centre.mean + self.levels - self.coef @ totals.x_centre.mean
 
-    def mean(self, X: Array) -> Array:
+    @cached_property
+    def centring(self) -> Centring:
+        return self.model.centring(self.design.totals)
+
+    @cached_property
+    def reported(self) -> tuple[Array, Array]:
+        coef, gain = self.centring.report(self.coef)
+        return coef, self.intercept + gain
+
+    def prepared(self, rows: Rows) -> Rows:
+        return rows if self.preparation is None else self.preparation(rows)
+
+    def mean(self, rows: Rows) -> Array:
         """Predictions for validated rows, with a column for each target."""
+        X, totals = self.prepared(rows).X, self.design.totals
         if not self._is_far:
             return X @ self.coef.T + self.intercept
         # Centre first, since the intercept and the offsets would cancel each other's digits.
-        totals = self.design.totals
-        parts = [totals.x_centre.deviations(X[rows]) @ self.coef.T for rows in blocks(*X.shape)]
+        parts = [
+            centred_product(X[rows], totals.x_centre, self.coef.T) for rows in blocks(*X.shape)
+        ]
         return (
             np.concatenate(parts) + (self.levels + totals.y_centre.shift) + totals.y_centre.origin
+        )
+
+    def spread_of(self, features: Indices) -> float:
+        """The sd over the training rows of these features' part in the fit, pooled over targets."""
+        coef, totals = self.reported[0][:, features].T, self.design.totals
+        if self.summary is not None:
+            squares: Any = np.sum((self.summary.root[:, features] @ coef) ** 2)
+        else:
+            slopes, rows = np.zeros(self.coef.T.shape), self.data.rows
+            slopes[features] = coef
+            squares = rows.precisions @ row_squares(
+                centred_product(rows.X, totals.x_centre, slopes)
+            )
+        return math.sqrt(squares / totals.weight / len(self.coef))
+
+    def importances(self) -> Array:
+        """``spread_of`` the features that each column of the table goes into."""
+        schema = self.data.schema
+        alone = np.sqrt(np.mean(self.reported[0] ** 2, axis=0)) * self.design.totals.spread
+        if schema.is_plain and schema.formula is None:
+            return alone
+        return np.array(
+            [
+                alone[own[0]] if len(own) == 1 else self.spread_of(own)
+                for own in schema.features_by_input()
+            ]
         )
 
     @cached_property

@@ -8,21 +8,17 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from bayesreg.inference.posterior.draws import Draws
+from bayesreg.inference.draws import Draws
 from bayesreg.inference.spec import Spec
 from bayesreg.runtime import Array
 
-_EXTRA_DIMS = {"beta": ("feature",)}
+_EXTRA_DIMS = {"beta": ("feature",), "term_sd": ("term",)}
 
 
 def posterior_group(spec: Spec, draws: Sequence[Draws]) -> xr.Dataset:
     # The tree gets its own copy, since users edit trees in place.
     variables = [spec.variables(one, target) for target, one in enumerate(draws)]
-    return (
-        draws_group(spec, variables)
-        .assign_coords(feature=spec.schema.feature_labels)
-        .copy(deep=True)
-    )
+    return draws_group(spec, variables).assign_coords(spec.coords).copy(deep=True)
 
 
 def draws_group(spec: Spec, by_target: list[dict[str, Array]]) -> xr.Dataset:

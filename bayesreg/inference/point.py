@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.inference.fit import Fit
 from bayesreg.inputs import Data, Fold, make_folds
 from bayesreg.linalg import Design, Summary
-from bayesreg.model import GivenPenalty, Model, Tuning
+from bayesreg.model import GivenPenalty, Model, Preparation, Tuning
 from bayesreg.runtime import Array
 from bayesreg.solvers import (
     Curve,
@@ -41,6 +41,7 @@ class PointFit(Fit):
         data: Data,
         summary: Summary,
         design: Design,
+        preparation: Preparation | None,
         curve: Curve | None = None,
         coef: Array | None = None,
     ) -> "PointFit":
@@ -49,7 +50,16 @@ class PointFit(Fit):
         if coef is None:
             solve = partial(path_coefficients, model.penalty.solve_once, design)
             coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
-        return cls(model, data.without_rows(), design, coef, np.zeros(len(lams)), summary, curve)
+        return cls(
+            model,
+            data.without_rows(),
+            design,
+            coef,
+            np.zeros(len(lams)),
+            summary,
+            preparation,
+            curve,
+        )
 
     @property
     def lams(self) -> Array:
@@ -57,16 +67,20 @@ class PointFit(Fit):
 
 
 def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
-    if model.penalty_factor is None or model.penalty_factor.all():
+    data, preparation = model.prepared(data)
+    if model.squared_penalty is None and (
+        model.penalty_factor is None or model.penalty_factor.all()
+    ):
         summary = model.penalty.summarise_once(data.rows, model.fit_intercept)
     else:
         summary = data.rows.summarise(model.fit_intercept)
-    return PointFit.of(model, data, summary, model.design(summary))
+    return PointFit.of(model, data, summary, model.design(summary), preparation)
 
 
 def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None) -> PointFit:
     """``folds``, if they are given, take the place of the model's own ``cv``."""
-    summary, (_, cv, rule) = data.rows.summarise(model.fit_intercept), model.method
+    (whole, preparation), (_, cv, rule) = model.prepared(data), model.method
+    summary = whole.rows.summarise(model.fit_intercept)
     design = model.design(summary)
     is_plain = folds is None and cv is None and not data.is_dated and data.groups is None
     if not (is_plain and model.penalty.is_linear):
@@ -81,7 +95,7 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
                 model,
                 design,
                 partial(
-                    leave_one_out_curve, design, data.rows, is_own_grid=model.method.lams is None
+                    leave_one_out_curve, design, whole.rows, is_own_grid=model.method.lams is None
                 ),
             )
         except TooManyRefitsError:
@@ -89,7 +103,7 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
     if rule == "1se" and np.isnan(curve.se[0]).any():
         raise ValueError("rule='1se' needs a standard error, so cv needs at least 2 splits.")
     chosen = model.by(GivenPenalty(curve.lams[curve.best(rule)]))
-    return PointFit.of(chosen, data, summary, design, curve)
+    return PointFit.of(chosen, data, summary, design, preparation, curve)
 
 
 def _search(model: Model[Tuning], design: Design, evaluate: Validator) -> Curve:
@@ -118,10 +132,26 @@ def fold_validator(model: Model, data: Data, folds: list[Fold]) -> Validator:
     width, solve = data.schema.n_features, model.penalty.solve_once
 
     def prepared() -> Iterator[tuple[Design, Summary]]:
-        summaries = fold_summaries(data.rows, folds, width, model.fit_intercept)
+        summaries = (
+            _prepared_summaries(model, data, folds)
+            if model.learns_from_rows
+            else fold_summaries(data.rows, folds, width, model.fit_intercept)
+        )
         return ((model.design(train), test) for train, test in summaries)
 
     if len(folds) * min(len(data), width) * width > _MOST_CACHED_CELLS:
         return lambda lams: fold_curve(solve, prepared(), lams)
     cached = cache(lambda: list(prepared()))
     return lambda lams: fold_curve(solve, cached(), lams)
+
+
+def _prepared_summaries(
+    model: Model, data: Data, folds: list[Fold]
+) -> Iterator[tuple[Summary, Summary]]:
+    for train, test in folds:
+        seen, preparation = model.prepared(data[train])
+        assert preparation is not None
+        yield (
+            seen.rows.summarise(model.fit_intercept),
+            preparation(data.rows[test]).summarise(model.fit_intercept),
+        )

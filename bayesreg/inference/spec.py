@@ -13,11 +13,22 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesreg.inference.posterior.draws import Draws
+from bayesreg.inference.draws import Draws
 from bayesreg.inputs import Schema, Targets
 from bayesreg.linalg import Design
-from bayesreg.model import Model, Prior, Sampling, Scales, lam_at, sigma_is_free, tied_variance
-from bayesreg.runtime import Array
+from bayesreg.model import (
+    Centring,
+    Hierarchy,
+    Model,
+    Prior,
+    Sampling,
+    Scales,
+    Term,
+    lam_at,
+    sigma_is_free,
+    tied_variance,
+)
+from bayesreg.runtime import Array, Indices, Selection
 from bayesreg.sampling.state import State
 
 SHARE_LOG_ODDS = "signal_share_logodds__"
@@ -36,6 +47,66 @@ class Spec:
     @property
     def prior(self) -> Prior:
         return self.model.prior
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        if not (self.model.is_hierarchical and self.design.has_signal):
+            return None
+        return Hierarchy.of(self.model.terms, self.prior, self.design)
+
+    @cached_property
+    def centring(self) -> Centring:
+        return self.model.centring(self.design.totals)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether one scale serves normal coefficients, so that quadrature gives the posterior."""
+        return self.prior.is_normal and self.hierarchy is None
+
+    @cached_property
+    def own_columns(self) -> tuple[Selection, Indices]:
+        """The penalised columns that have the estimator's prior, and the others, of factors."""
+        if self.hierarchy is None:
+            return slice(None), np.empty(0, np.intp)
+        is_level = np.array([term.is_factor for term in self.hierarchy.terms])[
+            self.hierarchy.of_column
+        ]
+        return np.flatnonzero(~is_level), np.flatnonzero(is_level)
+
+    def by_column(self, multipliers: Any, columns: Selection = slice(None)) -> Any:
+        """The multiplier of each penalised column's term."""
+        return (
+            1.0 if self.hierarchy is None else multipliers[..., self.hierarchy.of_column[columns]]
+        )
+
+    def states(self, draws: Draws, rng: np.random.Generator) -> State:
+        """Pooled draws, with local variances drawn to go with them."""
+        theta, multipliers = draws.theta(self.design), self.by_column(draws.multipliers)
+        local, own = np.ones(theta.shape), self.own_columns[0]
+        if not self.prior.is_normal:
+            local[:, own] = self.prior.draw_local(
+                (theta / multipliers)[:, own] / draws.scale[:, None], rng
+            )
+        return State(theta, local * multipliers**2, draws.sigma, draws.scale, draws.multipliers)
+
+    @cached_property
+    def scaled_terms(self) -> list[tuple[Term, int, float]]:
+        """Each penalised term, the position of its scale, and the unit that its effects are in."""
+        scaling, found = self.design.scaling, list[tuple[Term, int, float]]()
+        for term in self.model.terms:
+            if (own := np.isin(scaling.penalised, term.features)).any():
+                unit = 1 / float(np.median(scaling.divisor[own])) if term.is_factor else 1.0
+                found.append((term, 0 if self.hierarchy is None else len(found), unit))
+        return found
+
+    def unseen_loads(self, unseen: Array) -> Array:
+        """From ``Rows.unseen`` to rows x scales: the multiples of their squares that rows gain."""
+        loads = np.zeros((len(unseen), 1 if self.hierarchy is None else len(self.hierarchy.terms)))
+        factors = [term.name for term in self.model.terms if term.is_factor]
+        for term, at, unit in self.scaled_terms:
+            if term.is_factor:
+                loads[:, at] += (unit * unseen[:, factors.index(term.name)]) ** 2
+        return loads
 
     @cached_property
     def y_units(self) -> Array:
@@ -59,7 +130,19 @@ class Spec:
         """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
         unit = self.theta_units[target]
         scale = np.reshape(states.scale / unit, (-1, 1))
-        point = self.prior.point_values(states.theta / unit, states.local, scale)
+        own, levels = self.own_columns
+        multipliers = self.by_column(states.multipliers, own)
+        local = (
+            states.local[:, own]
+            if self.hierarchy is None
+            else states.local[:, own] / multipliers**2
+        )
+        point = self.prior.point_values(states.theta[:, own] / unit, local, scale * multipliers)
+        if self.hierarchy is not None:
+            point["multiplier_log__"] = np.log(states.multipliers)
+            point["unit_effect"] = states.theta[:, levels] / (
+                unit * scale * np.sqrt(states.local[:, levels])
+            )
         flat = self.design.flat_mean(states.theta, target)
         flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
         point["flat"] = flat / self.flat_units[target]
@@ -80,9 +163,17 @@ class Spec:
         scale, unit = sigma * np.exp(-log_ratio / 2), self.theta_units[target]
         if not self.scales.learns_scale:
             scale = np.full(shape, self.scales.scale)
-        theta = self.prior.theta_from(values, scale[..., None] / unit) * unit
+        multipliers = np.exp(values.get("multiplier_log__", np.zeros((*shape, 0))))
+        own, levels = self.own_columns
+        theta = np.empty((*shape, len(self.design.norms)))
+        if len(levels) < theta.shape[-1]:
+            own_scale = scale[..., None] / unit * self.by_column(multipliers, own)
+            theta[..., own] = self.prior.theta_from(values, own_scale) * unit
+        for chain in range(shape[0] if len(levels) else 0):  # in parts, since levels can be many
+            sds = self.by_column(multipliers[chain] * scale[chain, :, None], levels)
+            theta[chain][:, levels] = values["unit_effect"][chain] * sds
         flat = values.get("flat", np.zeros((*shape, 0))) * self.flat_units[target]
-        return Draws(*self.design.unscale(theta, flat), sigma, scale)
+        return Draws(*self.design.unscale(theta, flat), sigma, scale, multipliers)
 
     def variables(self, draws: Draws, target: int) -> dict[str, Array]:
         """The variables that users see, by name."""
@@ -91,12 +182,35 @@ class Spec:
         log_ratio = draws.log_ratio
         if not self.scales.learns_ratio:
             log_ratio = np.full(log_ratio.shape, self.scales.log_ratio)
-        log_lam = log_ratio if self.prior.exponent == 2 else self.log_lam(draws.sigma, draws.scale)
-        return {
-            "beta": draws.beta,
-            "intercept": centre + draws.level,
+        (beta, gain), scale = self.centring.report(draws.beta), draws.term_scales[..., 0]
+        is_plain = self.prior.exponent == 2 and self.hierarchy is None
+        variables = {
+            "beta": beta,
+            "intercept": centre + draws.level + gain,
             "sigma": draws.sigma,
-            "log_lam": log_lam,
-            self.prior.scale_name: draws.scale,
+            "log_lam": log_ratio if is_plain else self.log_lam(draws.sigma, scale),
+            self.prior.scale_name: scale,
             "signal_share": special.expit(self.scales.even_log_ratio - log_ratio),
         }
+        if self.hierarchy is not None:
+            variables["term_sd"] = draws.term_scales * self.sd_factors
+        return variables
+
+    @cached_property
+    def sd_factors(self) -> Array:
+        """From each of the ``scaled_terms``' scale to the prior sd of its effects."""
+        root = math.sqrt(self.prior.unit_variance)
+        return np.array(
+            [
+                unit * (1.0 if term.is_factor and self.hierarchy else root)
+                for term, _, unit in self.scaled_terms
+            ]
+        )
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The labels of the last axis of ``beta`` and ``term_sd``."""
+        terms = (
+            {} if self.hierarchy is None else {"term": [term.name for term in self.hierarchy.terms]}
+        )
+        return {"feature": self.schema.feature_labels, **terms}

@@ -6,9 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
-from scipy import special
+from scipy import special, stats
 
 from bayesreg.inference.bayesian import BayesianFit
+from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.groups import deferred, draws_group, posterior_group
 from bayesreg.inference.loo.pointwise import (
     FEWEST_DRAWS,
@@ -19,7 +20,6 @@ from bayesreg.inference.loo.pointwise import (
 )
 from bayesreg.inference.loo.refits import refits
 from bayesreg.inference.loo.result import by_row
-from bayesreg.inference.posterior.draws import Draws, Run
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data
 from bayesreg.model import log_prior, sigma_is_free
@@ -30,7 +30,7 @@ _QUICK_CELLS, _MOST_CELLS = 8e6, 1e8
 
 def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
     """The groups that have a value for each row need the rows in memory."""
-    spec, data, draws, stats = fit.spec, fit.data, run.draws, run.stats
+    spec, data, draws = fit.spec, fit.data, run.draws
     attrs = {"penalty_applies_to": fit.model.columns_note, "sampler": run.sampler}
     attrs["pointwise"], groups, stride = "none: the rows are not in memory", {}, 1
     if data.rows.in_memory:
@@ -47,8 +47,10 @@ def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
     if stride > 1:
         attrs["thinning"] = f"1 draw in {stride} is kept, since there are so many rows"
     groups["posterior"] = posterior_group(spec, draws)
-    if stats:
-        sizes = {name: (("chain", "draw"), values[:, ::stride]) for name, values in stats.items()}
+    if run.stats:
+        sizes = {
+            name: (("chain", "draw"), values[:, ::stride]) for name, values in run.stats.items()
+        }
         coords = {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
         groups["sample_stats"] = xr.Dataset(sizes, coords)
     if spec.scales.learns_ratio:
@@ -97,27 +99,32 @@ class _RowValues:
     @cached_property
     def _both(self) -> dict[str, Array]:
         fit, rows, rng = self.fit, self.fit.data.rows, np.random.default_rng([self.seed, 1])
-        densities, replicates, reweighted = [], [], []
+        (chains, length), reweighted = self.draws[0].sigma.shape, []
+        densities, replicates = (
+            np.empty((len(self.draws), len(rows), chains * length)) for _ in range(2)
+        )
         marked, rescales = np.zeros((2, *rows.y.shape), dtype=bool)
         for target, one in enumerate(self.draws):
-            found = pointwise(fit.spec, rows, one, target, self.integrated, rng)
-            marked[:, target], rescales[:, target] = found.needs_refit, found.rescales
-            densities.append(found.given.held_out.log_components(np.zeros(len(rows))))
-            replicates.append(found.given.held_out.draw_components(rng))
-            reweighted += [(row, target, scores) for row, scores in found.reweighted.items()]
-        for row, target, scores in itertools.chain(reweighted, refits(fit, marked, rescales)):
-            densities[target][row] = scores.log_density
-            count = replicates[target].shape[1]
-            replicates[target][row] = (
-                -scores.error if scores.mixture is None else scores.mixture.draw(rng, count)
+            for piece, found in pointwise(fit.spec, rows, one, target, self.integrated, rng):
+                marked[piece, target], rescales[piece, target] = found.needs_refit, found.rescales
+                densities[target, piece] = found.given.held_out.log_components(
+                    np.zeros(len(found.rescales))
+                )
+                replicates[target, piece] = found.given.held_out.draw_components(rng)
+                reweighted += [(row, target, scores) for row, scores in found.reweighted.items()]
+        for row, target, (log_density, error, _, mixture) in itertools.chain(
+            reweighted, refits(fit, marked, rescales)
+        ):
+            densities[target, row] = log_density
+            replicates[target, row] = (
+                -error if mixture is None else mixture.draw(rng, chains * length)
             )
-        for replicate, y in zip(replicates, rows.y.T, strict=True):
-            replicate += y[:, None]
-        parts = {"log_likelihood": map(untied, densities), "posterior_predictive": replicates}
-        shape = *self.draws[0].sigma.shape, -1
+        replicates += rows.y.T[..., None]
+        untied(densities.reshape(-1, chains * length))
+        both = {"log_likelihood": densities, "posterior_predictive": replicates}
         return {
-            name: fit.data.targets.stacked([one.T.reshape(shape) for one in part], -1)
-            for name, part in parts.items()
+            name: fit.data.targets.squeezed(values.T.reshape(chains, length, *rows.y.shape), -1)
+            for name, values in both.items()
         }
 
 
@@ -137,8 +144,12 @@ def _log_prior(spec: Spec, draws: Draws) -> dict[str, Array]:
         uniform = spec.scales._replace(share_a=1.0, share_b=1.0)
         density = log_prior(spec.scales, draws.log_ratio) - log_prior(uniform, draws.log_ratio)
         terms["signal_share"] = density - special.betaln(*spec.prior.share)
+    if spec.hierarchy is not None:
+        terms["multiplier"] = stats.halfcauchy.logpdf(
+            draws.multipliers, scale=spec.hierarchy.units
+        ).sum(axis=-1)
     if not (spec.scales.learns_ratio and spec.scales.learns_scale):
-        standardised = draws.standardised(spec.design)
+        standardised = draws.theta(spec.design) / draws.scale[..., None]
         density = np.vectorize(spec.prior.mixing.log_density, otypes=[float])(standardised)
         terms["beta"] = density.sum(axis=-1) - standardised.shape[-1] * np.log(draws.scale)
     return terms

@@ -15,6 +15,7 @@ from bayesreg.inputs.folds import (
     shares_groups,
     timeline_or_order,
 )
+from bayesreg.inputs.formula import Formula, Variable
 from bayesreg.inputs.learned import (
     FittedPenalties,
     FittedPenalty,
@@ -22,14 +23,16 @@ from bayesreg.inputs.learned import (
     fitted_penalty,
     is_for_standardized,
 )
-from bayesreg.inputs.reading import read_new
+from bayesreg.inputs.reading import FROM_FORMULA, read_groups, read_new
 from bayesreg.inputs.settings import (
     by_feature,
     non_negative,
     one_of,
     positive,
     probability,
+    read_contrasts,
     read_penalty_factor,
+    read_prior_groups,
     read_seed,
     require_agreement,
     whole,

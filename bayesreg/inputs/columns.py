@@ -1,47 +1,82 @@
 """From a table's columns to a matrix of floats, the same way in fitting and predicting."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from bayesreg.inputs.cells import as_factor, is_factor, is_numeric, to_floats
 from bayesreg.inputs.containers import Unpacked
-from bayesreg.runtime import Array, listed, require_memory
+from bayesreg.inputs.formula import Formula
+from bayesreg.linalg import MANY_LEVELS, Matrix, SplitMatrix, dense_part
+from bayesreg.runtime import Array, Indices, listed, warn
 
 _LARGEST = 1e75  # fourth powers of the data must stay finite
-_TEMPORAL_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
+# Past this size, or with many levels, the indicators of factors are kept sparse.
+_MOST_DENSE_CELLS = 3e7
+MISSING = "<NA>"
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The columns of X at fitting: their labels, and the levels of categorical ones by position."""
+    """How a table becomes features. With a ``formula``, its terms stand for the table's columns.
+
+    Factors have ``levels``, by position. A position in ``gaps`` had missing values in training, so
+    it has one more feature that marks them.
+    """
 
     width: int
     columns: pd.Index | None = None
     levels: Mapping[int, pd.Index] = field(default_factory=dict)
     dims: tuple[Hashable, ...] = ()  # of a DataArray, rows first
+    gaps: tuple[int, ...] = ()
+    imputes: bool = False
+    formula: Formula | None = None
 
     @classmethod
-    def of(cls, table: Unpacked) -> "Schema":
+    def of(cls, table: Unpacked, formula: Any = None, imputes: bool = False) -> "Schema":
         values, columns = _two_dimensional(table), table.columns
         if not values.shape[1]:
             raise ValueError(
                 f"X has 0 feature(s) (shape={values.shape}) while a minimum of 1 is required."
             )
-        if columns is None:
-            return cls(values.shape[1], dims=table.dims)
-        levels = {}
-        if isinstance(values, pd.DataFrame):
-            for position, dtype in enumerate(values.dtypes.to_numpy()):
-                if isinstance(dtype, pd.CategoricalDtype):
-                    levels[position] = dtype.categories
-        schema = cls(len(columns), columns.to_flat_index(), levels, table.dims)
-        _require_unique(schema.names)
-        _require_unique(schema.features)
+        if formula is not None:
+            formula = Formula.parse(formula, as_frame(table))
+            values = formula.evaluate(as_frame(table))[0]
+            columns = values.columns
+        flat = None if columns is None else columns.to_flat_index()
+        schema = cls(values.shape[1], flat, {}, table.dims, (), imputes, formula)
+        if flat is not None:
+            _require_unique(flat)
+        if imputes or not is_numeric(values):
+            schema = schema._with_levels(pd.DataFrame(values))
+        if flat is not None:
+            _require_unique(schema.features)
         return schema
+
+    def _with_levels(self, frame: pd.DataFrame) -> "Schema":
+        levels, has_gaps = {}, frame.isna().any().to_numpy()
+        for position, dtype in enumerate(frame.dtypes):
+            if dtype.kind in "OUS" and is_factor(
+                column := frame.iloc[:, position], self.names[position]
+            ):
+                levels[position] = as_factor(column).cat.categories
+        gaps = [at for at in np.flatnonzero(has_gaps).tolist() if self.imputes or at in levels]
+        return replace(self, levels=levels, gaps=tuple(gaps))
+
+    @property
+    def inputs(self) -> pd.Index:
+        """The columns of the table that are read."""
+        return self.names if self.formula is None else pd.Index(self.formula.inputs)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each column is one feature."""
+        return not (self.levels or self.gaps)
 
     @cached_property
     def names(self) -> pd.Index:
@@ -50,31 +85,66 @@ class Schema:
         return self.columns
 
     @cached_property
-    def spans(self) -> np.ndarray:
+    def spans(self) -> Indices:
         """How many features each column becomes."""
-        spans = np.ones(self.width, dtype=int)
-        spans[list(self.levels)] = [max(len(levels), 1) for levels in self.levels.values()]
-        return spans
+        spans = np.ones(self.width, dtype=np.intp)
+        spans[list(self.levels)] = [len(levels) for levels in self.levels.values()]
+        spans[list(self.gaps)] += 1
+        return np.maximum(spans, 1)
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum(self.spans) - self.spans
+
+    @cached_property
+    def numeric(self) -> Indices:
+        """The features that are columns of numbers, and neither levels nor marks of a gap."""
+        return np.arange(self.width) if self.is_plain else np.delete(self.starts, list(self.levels))
+
+    def features_of(self, position: int) -> Indices:
+        return self.starts[position] + np.arange(self.spans[position])
+
+    def features_by_input(self) -> list[Indices]:
+        """For each of ``inputs``, the features that it goes into."""
+        if self.formula is None:
+            return [self.features_of(position) for position in range(self.width)]
+        uses = [{name for one in term for name in one.inputs} for term in self.formula.terms]
+        return [
+            np.flatnonzero(np.repeat([name in used for used in uses], self.spans))
+            for name in self.inputs
+        ]
+
+    def has_slopes(self, position: int) -> bool:
+        """Whether a factor's levels multiply a number."""
+        return self.formula is not None and not self.formula.terms[position][0].is_factor
 
     @cached_property
     def features(self) -> pd.Index:
         """A label for each coefficient: text, unless all are integers."""
-        if not self.levels and self.names.inferred_type in ("string", "integer"):
+        if self.is_plain and self.names.inferred_type in ("string", "integer"):
             return self.names.rename("feature")
         labels = []
         for position, name in enumerate(self.names):
             text = "_".join(map(str, name)) if isinstance(name, tuple) else str(name)
-            labels += [f"{text}[{level}]" for level in self.levels.get(position, [])] or [text]
+            own = [f"{text}[{level}]" for level in self.levels.get(position, [])]
+            own = (own if position in self.levels else [text]) + [f"{text}[{MISSING}]"] * (
+                position in self.gaps
+            )
+            labels += own or [text]
         return pd.Index(labels, name="feature")
 
     @property
     def n_features(self) -> int:
-        return int(self.spans.sum()) if self.levels else self.width
+        return self.width if self.is_plain else int(self.spans.sum())
 
     @property
     def feature_labels(self) -> np.ndarray:
         """``features`` as xarray takes them."""
-        return _default_names(self.width) if self.columns is None else self.features.to_numpy()
+        return (
+            _default_names(self.width)
+            if self.columns is None and self.is_plain
+            else self.features.to_numpy()
+        )
 
     @property
     def has_text_names(self) -> bool:
@@ -92,27 +162,64 @@ class Schema:
         )
         return bool(first and not second)
 
-    def encode(self, table: Unpacked, owner: str) -> Array:
-        """Columns are matched by label where both tables have labels. Others are ignored."""
-        values = self._select(table, owner)
-        if not self.levels:
-            return to_floats(values, "X", self)
-        frame = pd.DataFrame(values)
-        require_memory(
-            2.0 * len(frame) * len(self.features),
-            f"Encoding X as {len(self.features):,} features",
-            f"Merge rare levels of {self.names[self.spans.argmax()]!r}, or drop that column.",
+    def encode(self, table: Unpacked, owner: str) -> tuple[Matrix, Array | None]:
+        """X, and ``Rows.unseen``. Columns are matched by label where both tables have labels."""
+        if self.formula is None:
+            values, slopes = self._select(table, owner), dict[int, Array]()
+        else:
+            values, slopes = self.formula.evaluate(as_frame(table))
+        if self.is_plain:
+            return to_floats(values, "X", self.names), None
+        frame, plain = pd.DataFrame(values), np.delete(np.arange(self.width), list(self.levels))
+        numbers = to_floats(frame.iloc[:, plain], "X", self.names[plain])
+        marked = np.isin(plain, self.gaps)
+        dense = np.hstack([numbers, np.isnan(numbers[:, marked])])
+        positions = np.concatenate([self.numeric, self.numeric[marked] + 1])
+        order, (rest, unseen) = positions.argsort(), self._indicators(frame, slopes, owner)
+        matrix = SplitMatrix(dense[:, order], positions[order], rest)
+        count = self.n_features - len(positions)
+        is_large = count > MANY_LEVELS or count * len(frame) > _MOST_DENSE_CELLS
+        return matrix if is_large else np.asarray(matrix), unseen
+
+    def _indicators(
+        self, frame: pd.DataFrame, slopes: dict[int, Array], owner: str
+    ) -> tuple[Any, Array | None]:
+        shape = len(frame), len(self.levels)
+        features, values, is_unseen, strangers = (
+            np.empty(shape, np.intp),
+            np.ones(shape),
+            np.empty(shape, bool),
+            [],
         )
-        matrix = np.zeros((len(frame), len(self.features)))
-        starts = np.cumsum(self.spans) - self.spans
-        plain = [position for position in range(self.width) if position not in self.levels]
-        numbers = frame.iloc[:, plain]
-        matrix[:, starts[plain]] = to_floats(numbers, "X", Schema(len(plain), self.names[plain]))
-        for position, levels in self.levels.items():
-            codes = _level_codes(frame.iloc[:, position], levels, self.names[position])
-            cells = np.arange(len(frame)), starts[position] + np.maximum(codes, 0)
-            matrix[cells] = np.where(codes < 0, np.nan, 1.0)
-        return matrix
+        for at, (position, levels) in enumerate(self.levels.items()):
+            column, name = as_factor(frame.iloc[:, position]).cat, self.names[position]
+            known = np.append(
+                levels.get_indexer(column.categories), len(levels) if position in self.gaps else -1
+            )
+            codes = known[column.codes.to_numpy()]
+            features[:, at], is_unseen[:, at] = (
+                self.starts[position] + np.maximum(codes, 0),
+                codes < 0,
+            )
+            values[:, at] = slopes.get(position, 1.0)
+            if not np.abs(values[:, at]).max(initial=0) < _LARGEST:
+                raise ValueError(
+                    f"The numbers that multiply the levels in {name!r} have missing or infinite "
+                    "values. Drop those rows, or fill the values in."
+                )
+            if len(new := np.unique(column.codes.to_numpy()[codes < 0])):
+                labels = [MISSING if code < 0 else column.categories[code] for code in new]
+                strangers.append(f"{listed(labels)} in {name!r}")
+        if strangers:
+            warn(
+                f"{owner} has not seen the level(s) {'; '.join(strangers)}. Such a level's effect "
+                "comes from the prior, whose mean is 0."
+            )
+        starts = np.arange(len(frame) + 1) * shape[1]
+        cells = np.where(is_unseen, 0.0, values).ravel(), features.ravel(), starts
+        return sparse.csr_array(
+            cells, (len(frame), self.n_features)
+        ), values * is_unseen if strangers else None
 
     def _select(self, table: Unpacked, owner: str) -> Any:
         values = _two_dimensional(table)
@@ -134,15 +241,17 @@ class Schema:
             )
         return values[:, positions] if isinstance(values, np.ndarray) else values.iloc[:, positions]
 
-    def require_finite(self, matrix: Array, what: str) -> None:
+    def require_finite(self, matrix: Matrix, what: str) -> None:
         """Raise, naming the columns, unless every value is a number of a workable size."""
+        matrix, features = dense_part(matrix)
         flat = matrix.ravel(order="K")
         with np.errstate(all="ignore"):
             if flat @ flat < _LARGEST**2:
                 return
-        names = self.names.repeat(self.spans)
+        names = self.names.repeat(self.spans)[features]
+        remedy = "Drop those rows" + ", or pass missing='impute'" * (what == "X")
         faults = [
-            (np.isnan(matrix), "missing values (NaN)", "Drop those rows, or impute the values."),
+            (np.isnan(matrix) & (not self.imputes), "missing values (NaN)", f"{remedy}."),
             (np.isinf(matrix), "infinite values (inf)", "Drop those rows, or replace the values."),
             (np.abs(matrix) > _LARGEST, f"values beyond {_LARGEST:g}", "Rescale them."),
         ]
@@ -171,61 +280,14 @@ def _two_dimensional(table: Unpacked) -> Any:
     return table.values
 
 
+def as_frame(table: Unpacked) -> pd.DataFrame:
+    if table.columns is None:
+        raise ValueError("A formula needs a table with named columns, such as a DataFrame.")
+    _require_unique(table.columns)
+    return pd.DataFrame(table.values).set_axis(table.columns, axis=1)
+
+
 def _require_unique(labels: pd.Index) -> None:
     if not labels.is_unique:
         repeated = listed(labels[labels.duplicated()].unique())
         raise ValueError(f"X has duplicate column names: {repeated}. Rename or drop them.")
-
-
-def _level_codes(column: pd.Series, levels: pd.Index, name: Hashable) -> np.ndarray:
-    codes = levels.get_indexer(pd.Index(column))
-    if (unseen := (codes < 0) & column.notna().to_numpy()).any():
-        raise ValueError(
-            f"Column {name!r} has the unseen level(s) {listed(list(column[unseen].unique()))}. "
-            "Drop those rows, or add the level to the column's categories before fitting."
-        )
-    return codes
-
-
-def to_floats(values: Any, what: str, schema: Schema) -> Array:
-    """A 2-D array or frame as float64, with NaN where missing. It is copied only if it must be."""
-    is_array = isinstance(values, np.ndarray)
-    dtypes = {values.dtype} if is_array else set(values.dtypes.to_numpy())
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return values.astype(float, copy=False) if is_array else values.to_numpy(dtype=float)
-    matrix = np.empty(values.shape, order="F")
-    for position, name in enumerate(schema.names):
-        column = pd.Series(values[:, position]) if is_array else values.iloc[:, position]
-        matrix[:, position] = _column_floats(column, f"Column {name!r} of {what}")
-    return matrix
-
-
-def _column_floats(column: pd.Series, where: str) -> Array:
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=float, na_value=np.nan)
-    kind = pd.api.types.infer_dtype(column, skipna=True)
-    if kind == "complex":
-        raise ValueError(f"Complex data not supported. {where} is complex: take its real part.")
-    if kind == "categorical":
-        raise ValueError(
-            f"{where} is categorical, where numbers are expected. If its levels are numbers, "
-            "convert it with .astype(float)."
-        )
-    if kind in _TEMPORAL_KINDS or column.dtype.kind in "mM":
-        raise ValueError(
-            f"{where} holds dates or durations. If it dates the rows, move it to the index with "
-            ".set_index(...). To use it as a predictor, convert it to a number, such as "
-            "(dates - dates.min()).dt.days."
-        )
-    cells = column.to_numpy(dtype=object, na_value=np.nan)
-    if texts := [cell for cell in cells if isinstance(cell, str | bytes)]:
-        example = texts[pd.to_numeric(pd.Series(texts), errors="coerce").isna().argmax()]
-        raise ValueError(
-            f"{where} holds text, such as {example!r}. Convert numbers with pd.to_numeric "
-            "(or read them with pd.read_csv(..., thousands=',')), dates with pd.to_datetime, and "
-            "labels with .astype('category')."
-        )
-    try:
-        return cells.astype(float)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{where} is not numeric: {error}. Convert or drop it.") from None

@@ -105,6 +105,8 @@ def _to_series(series: Any) -> pd.Series:
     if series.dtype == nw.Enum:
         levels = list(series.dtype.categories)
         return pd.Series(pd.Categorical(series.to_list(), levels), name=series.name)
+    if series.dtype == nw.Categorical and series.implementation.is_pyarrow():
+        return series.to_native().to_pandas().rename(series.name)  # with its whole dictionary
     if series.dtype == nw.Categorical:
         return pd.Series(series.to_list(), dtype="category", name=series.name)
     return pd.Series(series.to_numpy(), name=series.name)

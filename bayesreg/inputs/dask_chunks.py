@@ -26,7 +26,7 @@ def empty(table: Any) -> Any:
 
 def map_chunks(function: Callable[..., Array], X: Any, y: Any, weights: Any) -> Any:
     """The lazy array of ``function(X, y, weights)`` over the chunks."""
-    blank = function(empty(X), None if y is None else empty(y), None)
+    blank = function(empty(X), y if y is None or y is ... else empty(y), None)
     results = per_chunk(function, X, y, weights)
     sizes = _sizes(X) or [np.nan] * len(results)
     parts = [
@@ -74,7 +74,7 @@ def _call(function: Callable[..., Any], *chunk: Any) -> Any:
 
 
 def _is_one(value: Any) -> bool:
-    return value is None or np.isscalar(value)
+    return value is None or value is ... or np.isscalar(value)
 
 
 def _sizes(X: Any) -> tuple[int, ...] | None:

@@ -18,7 +18,7 @@ from bayesreg.inputs.dask_chunks import empty, per_chunk
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import date_levels
 from bayesreg.inputs.missing_codes import CodeCounts, warn_of_codes
-from bayesreg.inputs.reading import missing_codes, read_rows, require_rows
+from bayesreg.inputs.reading import missing_codes, read_rows, require_rows, response_of
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.linalg import AbsentRows, Rows, Summary, merge
 from bayesreg.runtime import Selection
@@ -134,7 +134,14 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
             "in the index, or pass the splits as cv."
         )
     table = unpack(empty(X), "X")
+    for name, dtype in getattr(X, "dtypes", {}).items():
+        if pd.api.types.is_string_dtype(dtype):
+            raise ValueError(
+                f"Column {name!r} holds text, whose levels Dask does not know. Call .categorize() "
+                "on the DataFrame first, or convert numbers with dd.to_numeric."
+            )
     schema = Schema.of(table)
+    y = response_of(schema, table, y, owner)
     for position, levels in schema.levels.items():
         if _UNKNOWN_CATEGORIES in levels:
             raise ValueError(
@@ -147,7 +154,14 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
 
 
 def _read_chunk(schema: Schema, owner: str, X: Any, y: Any, weights: Any) -> Data:
-    return read_rows(unpack(X, "X"), schema, y, weights, None, None, owner)
+    table = unpack(X, "X")
+    for position in schema.levels:
+        if pd.isna(X.iloc[:, position]).any():
+            raise ValueError(
+                f"Column {schema.names[position]!r} has missing values, which are no level in "
+                "Dask. Name them first, with .cat.add_categories('none').fillna('none')."
+            )
+    return read_rows(table, schema, y, weights, None, None, owner)
 
 
 def _select(data: Data, packed: np.ndarray) -> Data:
@@ -164,7 +178,7 @@ def _count(data: Data, centred: bool) -> _Tally:
 
 
 def _fingerprint(rows: Rows) -> list[float]:
-    return [len(rows), np.abs(rows.y).sum(), rows.y[:3].sum(), rows.X[:3].sum()]
+    return [len(rows), np.abs(rows.y).sum(), rows.y[:3].sum(), np.sum(np.asarray(rows.X[:3]))]
 
 
 def _combine(tallies: Iterable[_Tally]) -> _Tally:

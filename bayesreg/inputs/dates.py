@@ -59,7 +59,7 @@ def require_no_stray_rows(labels: pd.Index | None) -> None:
     """Files often have a row of codes, units or totals above or below their dated rows."""
     for level in date_levels(labels):
         ends = level[[0, -1]] if level.inferred_type == "string" and len(level) else []
-        if strays := [label for label in ends if not (_is_date_text(label) or _is_digits(label))]:
+        if strays := [label for label in ends if not (is_date_text(label) or _is_digits(label))]:
             raise ValueError(
                 f"The rows are labelled by dates, but {strays[0]!r} is not one, so that row is "
                 f"probably not data. Drop it, with .drop({strays[0]!r}). If the labels are not "
@@ -96,14 +96,14 @@ def _holds_dates(level: pd.Index) -> bool:
     if level.inferred_type == "string":
         typical = level[len(level) // 2] if len(level) else None
         if not _is_digits(typical):
-            return _is_date_text(typical)
+            return is_date_text(typical)
         level = pd.to_numeric(level, errors="coerce").dropna()
     if level.inferred_type in ("integer", "floating"):
         return is_named or _number_format(level) is not None
     return level.dtype.kind in "mM" or level.inferred_type in _DATE_KINDS
 
 
-def _is_date_text(label: object) -> bool:
+def is_date_text(label: object) -> bool:
     return isinstance(label, str) and _DATE_TEXT.fullmatch(label.strip()) is not None
 
 

@@ -19,6 +19,7 @@ from bayesreg.inputs.data import Data
 from bayesreg.inputs.settings import whole
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.inputs.training import count_rows, read_labels
+from bayesreg.linalg import dense_part
 from bayesreg.runtime import Selection
 
 type Fold = tuple[Selection, Selection]
@@ -261,7 +262,8 @@ def _as_given(cv: Any, data: Data, name: str) -> list[Fold]:
         return _of_kept_rows(cv, data, name)
     if isinstance(cv, PredefinedSplit | FixedFolds):  # these count the rows of zero weight too
         return _of_kept_rows(list(cv.split(_given_rows(data))), data, name)
-    X = data.rows.X if data.labels is None else pd.DataFrame(data.rows.X, data.index, copy=False)
+    X = dense_part(data.rows.X)[0]
+    X = X if data.labels is None else pd.DataFrame(X, data.index, copy=False)
     y = data.targets.squeezed(data.rows.y, 1)
     rows = np.arange(len(data))  # a splitter may give masks or lists
     return _checked([(rows[a], rows[b]) for a, b in cv.split(X, y, data.groups)], name)

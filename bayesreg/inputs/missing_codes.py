@@ -3,8 +3,8 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 
-from bayesreg.inputs.columns import Schema
 from bayesreg.runtime import Array, listed, warn
 
 _CODES = (-99.99, -999.0, -9999.0)
@@ -13,12 +13,12 @@ type CodeCounts = Counter[tuple[str, float]]
 
 
 def may_hold_codes(matrix: Array) -> bool:
-    return bool(matrix.min(initial=0) <= max(_CODES))
+    return bool(np.fmin.reduce(matrix, axis=None, initial=0) <= max(_CODES))
 
 
-def count_codes(matrix: Array, schema: Schema, what: str) -> CodeCounts:
+def count_codes(matrix: Array, names: pd.Index, what: str) -> CodeCounts:
     """The rows that hold a code, by column and code, where it is that column's minimum."""
-    lowest, names = matrix.min(axis=0), schema.names.repeat(schema.spans)
+    lowest = np.fmin.reduce(matrix, axis=0)
     return Counter(
         {
             (f"{listed(names[[at]])} of {what}", lowest[at]): np.sum(matrix[:, at] == lowest[at])

@@ -8,23 +8,43 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.alignment import Aligner
-from bayesreg.inputs.columns import Schema, to_floats
+from bayesreg.inputs.cells import to_floats
+from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import Unpacked, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import require_no_stray_rows
 from bayesreg.inputs.missing_codes import CodeCounts, count_codes, may_hold_codes
 from bayesreg.inputs.targets import Targets
-from bayesreg.linalg import Rows
-from bayesreg.runtime import Array, listed, warn
+from bayesreg.linalg import Rows, dense_part
+from bayesreg.runtime import Array, Indices, listed, warn
+
+FROM_FORMULA: Any = ...  # as y, where the rows need one and none was passed
+
+
+def response_of(schema: Schema, table: Unpacked, y: Any, owner: str) -> Any:
+    """y as it was passed, or from the table where a formula names it."""
+    formula = schema.formula
+    if formula is None or formula.response is None:
+        if y is None:
+            raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+        return y
+    own = formula.y(as_frame(table))
+    if y is not None and not np.array_equal(np.ravel(y), own, equal_nan=True):
+        raise ValueError(
+            f"The formula takes y from {formula.response.text!r}, but another y was passed. Leave "
+            "y out, or leave the formula's left side empty."
+        )
+    return Unpacked(own)
 
 
 def missing_codes(data: Data) -> CodeCounts:
     """In y, and in an X that has labelled columns, as one from a file does."""
     counts: CodeCounts = Counter()
-    if data.schema.columns is not None and may_hold_codes(data.rows.X):
-        counts += count_codes(data.rows.X, data.schema, "X")
+    X, features = dense_part(data.rows.X)
+    if data.schema.columns is not None and may_hold_codes(X):
+        counts += count_codes(X, data.schema.names.repeat(data.schema.spans)[features], "X")
     if may_hold_codes(data.rows.y):
-        counts += count_codes(data.rows.y, _target_schema(data.targets), "y")
+        counts += count_codes(data.rows.y, data.targets.names, "y")
     return counts
 
 
@@ -43,8 +63,7 @@ def read_rows(
     data = _read(table, schema, y, weights, times, groups, owner)
     if data.rows.weights is not None and not data.rows.weights.all():
         data = data.only(np.flatnonzero(data.rows.weights))
-    if data.groups is not None and (missing := np.sum(data.groups < 0)):
-        raise ValueError(f"groups has {missing} missing values. Give every row a group.")
+    _require_groups(data.groups)
     return _finite(data)
 
 
@@ -54,6 +73,8 @@ def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Da
     if table.dims:
         X, y = rows_first(X.T if schema.is_transposed(table) else X, y)
         table = unpack(X, "X")
+    if y is FROM_FORMULA:
+        y = response_of(schema, table, None, owner)
     data = _finite(_read(table, schema, y, sample_weight, None, None, owner))
     if (table.columns is None) != (schema.columns is None):
         _warn_of_names(schema, table, owner)
@@ -88,7 +109,7 @@ def _match_targets(data: Data, targets: Targets, by_label: bool) -> Data:
 def _read(
     table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
 ) -> Data:
-    matrix = schema.encode(table, owner)
+    matrix, unseen = schema.encode(table, owner)
     aligner = Aligner(len(matrix), table.rows)
     response, targets = np.empty((len(matrix), 0)), Targets()
     if y is not None:
@@ -99,7 +120,7 @@ def _read(
         times = pd.Index(aligner.vector(times, "times"))
     if groups is not None:
         groups = pd.factorize(aligner.vector(groups, "groups"), sort=True)[0]
-    rows = Rows(matrix, response, weights)
+    rows = Rows(matrix, response, weights, unseen)
     return Data(rows, schema, aligner.labels, targets, len(matrix), None, times, groups)
 
 
@@ -130,15 +151,47 @@ def _read_response(y: Unpacked) -> tuple[Array, Targets]:
         targets = Targets(labels)
     if isinstance(values, np.ndarray) and values.dtype == float:
         return values, targets
-    return to_floats(values, "y", _target_schema(targets)), targets
+    return to_floats(values, "y", targets.names), targets
 
 
 def _read_weights(weights: Any, aligner: Aligner) -> Array:
     if np.isscalar(weights):
         weights = np.full(aligner.count, weights)
     schema = Schema(1, pd.Index(["sample_weight"]))
-    matrix = to_floats(aligner.vector(weights, "sample_weight").to_frame(), "the weights", schema)
+    matrix = to_floats(
+        aligner.vector(weights, "sample_weight").to_frame(), "the weights", schema.names
+    )
     schema.require_finite(matrix, "sample_weight")
     if negative := np.sum(matrix < 0):
         raise ValueError(f"sample_weight has {negative} negative values. Weights are precisions.")
     return matrix[:, 0]
+
+
+def read_groups(data: Data, groups: Any) -> Indices:
+    """The number of each training row's group, from a vector or from a factor's name."""
+    data.rows.require_in_memory()
+    schema = data.schema
+    if isinstance(groups, str):
+        named = [
+            at
+            for at in schema.levels
+            if not schema.has_slopes(at) and schema.names[at] in (groups, f"1|{groups}")
+        ]
+        if not named:
+            raise ValueError(
+                f"groups={groups!r} is not a factor of the model. Pass its values, such as "
+                f"X[{groups!r}]."
+            )
+        numbers = np.zeros(schema.n_features)
+        numbers[schema.features_of(named[0])] = np.arange(schema.spans[named[0]])
+        values = data.rows.X @ numbers
+    else:
+        values = Aligner(data.given, data.labels).vector(groups, "groups").iloc[data.positions]
+    codes = pd.factorize(values, sort=True)[0]
+    _require_groups(codes)
+    return codes
+
+
+def _require_groups(codes: Indices | None) -> None:
+    if codes is not None and (missing := np.sum(codes < 0)):
+        raise ValueError(f"groups has {missing} missing values. Give every row a group.")

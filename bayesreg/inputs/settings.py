@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from bayesreg.inputs.columns import Schema
-from bayesreg.runtime import Array, listed
+from bayesreg.runtime import Array, Indices, listed
 
 
 def positive(name: str, value: Any) -> float:
@@ -52,28 +52,66 @@ def require_agreement(name: str, given: float, implied: float, formula: str) -> 
         )
 
 
-def read_penalty_factor(factors: Any, schema: Schema) -> Array | None:
+def read_penalty_factor(
+    factors: Any, schema: Schema, name: str = "penalty_factor", default: float = 1.0
+) -> Array | None:
     """One factor for each feature, from one for each column or feature, in order or by label."""
     if factors is None:
         return None
     if isinstance(factors, Mapping | pd.Series):
-        return _by_label(factors, schema)
-    factors = non_negative("penalty_factor", factors)
+        return _by_label(factors, schema, name, default)
+    factors = non_negative(name, factors)
     if len(factors) == schema.width:
         return factors.repeat(schema.spans)
     if len(factors) != schema.spans.sum():
         raise ValueError(
-            f"penalty_factor has {len(factors)} values, but X has {schema.width} columns. Give "
+            f"{name} has {len(factors)} values, but X has {schema.width} columns. Give "
             "one for each, or a dict by column name."
         )
     return factors
 
 
-def write_penalty_factor(factors: Array | None, schema: Schema) -> Any:
+def write_penalty_factor(factors: Array | None, schema: Schema, default: float = 1.0) -> Any:
     """A keyword that gives these factors, by label where the columns have labels."""
     if factors is None or schema.columns is None:
         return copy(factors)
-    return dict(zip(schema.features[factors != 1], factors[factors != 1].tolist(), strict=True))
+    keyword: dict[Any, float] = {}
+    for position in np.unique(np.arange(schema.width).repeat(schema.spans)[factors != default]):
+        own = factors[features := schema.features_of(position)].tolist()
+        is_one = len(set(own)) == 1
+        keyword |= (
+            {schema.names[position]: own[0]}
+            if is_one
+            else dict(zip(schema.features[features], own, strict=True))
+        )
+    return keyword
+
+
+def read_prior_groups(groups: Any, schema: Schema) -> dict[str, Indices]:
+    """The positions of each group's columns, which are numeric and in no other group."""
+    if groups is None:
+        return {}
+    if not isinstance(groups, Mapping):
+        raise ValueError(f"prior_groups must be a dict of lists of columns, not {groups!r}.")
+    found, taken = {}, set(schema.levels)
+    for name, labels in groups.items():
+        labels = list(labels) if pd.api.types.is_list_like(labels) else [labels]
+        by_number = schema.columns is None and all(isinstance(label, Integral) for label in labels)
+        positions = (pd.RangeIndex(schema.width) if by_number else schema.names).get_indexer(
+            pd.Index(labels, tupleize_cols=False).unique()
+        )
+        if not labels or (positions < 0).any():
+            absent = listed([label for label in labels if label not in schema.names]) or "nothing"
+            raise ValueError(
+                f"The prior group {name!r} names {absent}. The columns are {listed(schema.names)}."
+            )
+        if shared := sorted(taken & set(positions)):
+            raise ValueError(
+                f"The prior group {name!r} holds {listed(schema.names[shared])}, which has a scale "
+                "already, as a factor or in another group. Leave it out."
+            )
+        found[str(name)], taken = np.sort(positions), taken | set(positions)
+    return found
 
 
 def by_feature(name: str, given: Any, features: pd.Index) -> Array:
@@ -93,10 +131,13 @@ def by_feature(name: str, given: Any, features: pd.Index) -> Array:
     return values.astype(float)
 
 
-def _by_label(factors: Mapping | pd.Series, schema: Schema) -> Array:
-    result, sources = np.ones(len(schema.features)), np.arange(schema.width).repeat(schema.spans)
+def _by_label(factors: Mapping | pd.Series, schema: Schema, name: str, default: float) -> Array:
+    result, sources = (
+        np.full(len(schema.features), default),
+        np.arange(schema.width).repeat(schema.spans),
+    )
     for label, factor in factors.items():
-        (factor,) = non_negative("penalty_factor", factor)
+        (factor,) = non_negative(name, factor)
         if label in schema.names:
             result[sources == schema.names.get_loc(label)] = factor
         elif label in schema.features:
@@ -105,7 +146,7 @@ def _by_label(factors: Mapping | pd.Series, schema: Schema) -> Array:
             result[int(label)] = factor
         else:
             raise ValueError(
-                f"penalty_factor names {label!r}, which is not a column of X. The columns are "
+                f"{name} names {label!r}, which is not a column of X. The columns are "
                 f"{listed(schema.names)}."
             )
     return result
@@ -116,3 +157,24 @@ def read_seed(random_state: Any) -> int:
     if random_state is not None and not hasattr(random_state, "bytes"):
         return whole("random_state", random_state, 0)
     return int.from_bytes((random_state or check_random_state(None)).bytes(4))
+
+
+def read_contrasts(weights: Any, features: pd.Index) -> tuple[Array, pd.Index]:
+    """A row of weights on the features for each combination, and the combinations' labels."""
+    if isinstance(weights, Mapping | pd.Series):
+        weights = pd.DataFrame([pd.Series(weights)], ["contrast"])
+    if not isinstance(weights, pd.DataFrame):
+        raise ValueError(
+            f"weights must be a dict by feature, or a DataFrame of them, not {weights!r}."
+        )
+    positions = features.get_indexer(weights.columns)
+    if (positions < 0).any() or not weights.columns.is_unique:
+        raise ValueError(
+            f"weights must name distinct features, and {listed(weights.columns[positions < 0])} is "
+            f"not one. features_ lists them: {listed(features, 8)}."
+        )
+    matrix = np.zeros((len(weights), len(features)))
+    matrix[:, positions] = weights.astype(float).fillna(0)
+    if not (np.isfinite(matrix).all() and matrix.any(axis=1).all()):
+        raise ValueError("Each combination's weights must be finite, and not all zero.")
+    return matrix, weights.index

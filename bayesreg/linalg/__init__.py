@@ -1,6 +1,7 @@
 """Least squares on plain arrays: summaries of rows, designs, their spectra and leverages."""
 
 from bayesreg.linalg.design import Design, Located, Problem, Rotated, Scaling
+from bayesreg.linalg.level_design import MANY_LEVELS, LevelDesign, large_factors, rows_are_nested
 from bayesreg.linalg.leverage import (
     Deletions,
     Geometry,
@@ -15,6 +16,15 @@ from bayesreg.linalg.leverage import (
 from bayesreg.linalg.own_scales import designs_without, sets_own_scales, variance_growth
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.rows import AbsentRows, Rows
+from bayesreg.linalg.split_matrix import (
+    Matrix,
+    SplitMatrix,
+    centred_product,
+    dense_part,
+    split_totals,
+    take_columns,
+    with_columns,
+)
 from bayesreg.linalg.summary import (
     EPS,
     Centre,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.spectrum import Spectrum, exact_spectrum, gram_spectrum
+from bayesreg.linalg.split_matrix import Matrix
 from bayesreg.linalg.summary import EPS, Summary, column_squares, compressed
 from bayesreg.runtime import Array
 
@@ -186,18 +187,23 @@ class Design:
         level[: int(self.totals.centred)] = self.totals.weight**-0.5
         return level
 
-    def locate(self, X: Array) -> Located:
+    def locate(self, X: Matrix) -> Located:
         deviations = self.totals.x_centre.deviations(X)
         flat = deviations[:, self.scaling.unpenalised] @ self.flat_slopes + self.flat_level
         reduced = self._scaled(deviations)
-        if self._flat is not None:
+        if self.unpenalised_rank:
             reduced = reduced - flat @ self.coupling
         return Located(reduced, flat, flat @ self.flat_fit)
 
-    def locate_unpenalised(self) -> Located:
-        """The slopes of the unpenalised columns, as if they were rows to predict."""
-        flat = self.flat_slopes
-        return Located(-flat @ self.coupling, flat, flat @ self.flat_fit)
+    def locate_slopes(self, weights: Array) -> Located:
+        """Linear combinations of the slopes, as if they were rows to predict."""
+        flat = weights[:, self.scaling.unpenalised] @ self.flat_slopes
+        return Located(self._scaled(weights) - flat @ self.coupling, flat, flat @ self.flat_fit)
+
+    @property
+    def has_signal(self) -> bool:
+        """Whether any penalised column varies beyond the unpenalised ones."""
+        return bool(self.matrix.any())
 
     def lift(self, vectors: Array, weights: Array | None) -> Array:
         """Turn columns indexed like the rows of ``matrix`` into ones indexed by training row."""

@@ -2,21 +2,27 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from bayesreg.linalg.split_matrix import Matrix, SplitMatrix, summarise_split
 from bayesreg.linalg.summary import Summary, summarise
 from bayesreg.runtime import Array, Selection, blocks
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Finite float64 rows. ``y`` has a column for each target; weights are positive, or None."""
+    """Finite float64 rows. ``y`` has a column for each target; weights are positive, or None.
 
-    X: Array
+    New rows may have levels that X has no column for. ``unseen`` then has a column for each factor,
+    which holds what would multiply such a level's effect.
+    """
+
+    X: Matrix
     y: Array
     weights: Array | None = None
+    unseen: Array | None = None
 
     in_memory: ClassVar[bool] = True
 
@@ -25,7 +31,9 @@ class Rows:
 
     def __getitem__(self, rows: Selection) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.X[rows], self.y[rows], weights)
+        return Rows(
+            self.X[rows], self.y[rows], weights, None if self.unseen is None else self.unseen[rows]
+        )
 
     @property
     def precisions(self) -> Array:
@@ -43,7 +51,8 @@ class Rows:
         return Rows(self.X.copy(order="K"), self.y.copy(), weights)
 
     def summarise(self, centred: bool) -> Summary:
-        return summarise(self.X, self.y, self.weights, centred)
+        method: Any = summarise_split if isinstance(self.X, SplitMatrix) else summarise
+        return method(self.X, self.y, self.weights, centred)
 
     def summarise_each(self, selections: Iterable[Selection], centred: bool) -> Iterator[Summary]:
         return (self[rows].summarise(centred) for rows in selections)

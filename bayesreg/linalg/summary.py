@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from bayesreg.runtime import Array, blocks
+from bayesreg.runtime import Array, Selection, blocks
 
 EPS = float(np.finfo(np.float64).eps)
 # A Cholesky factor of X'X loses the digits of its condition number, and the residual sum of
@@ -31,8 +31,11 @@ class Centre(NamedTuple):
     def mean(self) -> Array:
         return self.origin + self.shift
 
+    def at(self, columns: Selection) -> "Centre":
+        return Centre(self.origin[columns], self.shift[columns])
+
     def deviations(self, values: Array) -> Array:
-        deviations = values - self.origin
+        deviations = np.subtract(values, self.origin)
         deviations -= self.shift
         return deviations
 

@@ -1,7 +1,9 @@
 """A model as plain data: its terms, its prior, its noise and how it is to be fitted."""
 
 from bayesreg.model.families import Normal
-from bayesreg.model.model import GivenPenalty, Model, Sampling, Term, Tuning
+from bayesreg.model.hierarchy import Hierarchy
+from bayesreg.model.model import GivenPenalty, Model, Sampling, Tuning
+from bayesreg.model.preparation import Preparation
 from bayesreg.model.priors import PRIORS
 from bayesreg.model.priors.base import Prior
 from bayesreg.model.priors.horseshoe import HorseshoePrior
@@ -17,3 +19,4 @@ from bayesreg.model.scales import (
     sigma_is_free,
     tied_variance,
 )
+from bayesreg.model.terms import INTERCEPT, Centring, Term, make_terms

@@ -2,25 +2,30 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from bayesreg.inputs import columns_note
-from bayesreg.linalg import Design, Scaling, Summary
+from bayesreg.inputs import Data, columns_note
+from bayesreg.linalg import (
+    Design,
+    LevelDesign,
+    Rows,
+    Scaling,
+    SplitMatrix,
+    Summary,
+    Totals,
+    large_factors,
+    split_totals,
+)
 from bayesreg.model.families import Normal
+from bayesreg.model.preparation import Preparation
 from bayesreg.model.priors.base import Prior
+from bayesreg.model.priors.normal import NormalPrior
 from bayesreg.model.scales import Scales
+from bayesreg.model.terms import Centring, Term
 from bayesreg.runtime import Array, Indices
 from bayesreg.solvers import Penalty
-
-
-class Term(NamedTuple):
-    """A block of features whose coefficients share a prior, which may be for unit variance."""
-
-    name: str
-    features: Indices
-    standardized: bool
 
 
 class GivenPenalty(NamedTuple):
@@ -47,7 +52,11 @@ class Sampling(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model[Method: GivenPenalty | Tuning | Sampling]:
-    """A ``penalty_factor`` f divides its feature's prior scale by ``f ** (1 / exponent)``."""
+    """A ``penalty_factor`` f divides its feature's prior scale by ``f ** (1 / exponent)``.
+
+    Only the ``numeric`` features are standardised one by one, or imputed. A mode may penalise some
+    features by their squares whatever the prior, with the multipliers ``squared_penalty``.
+    """
 
     terms: tuple[Term, ...]
     prior: Prior
@@ -55,10 +64,22 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
     fit_intercept: bool
     penalty_factor: Array | None
     method: Method
+    numeric: Indices
+    standardized: bool
+    imputes: bool = False
+    is_hierarchical: bool = False  # each term learns a scale of its own
+    squared_penalty: Array | None = None
 
     @property
-    def standardized(self) -> bool:
-        return any(term.standardized for term in self.terms)
+    def learns_from_rows(self) -> bool:
+        """Whether X is changed in a way that each fold must learn for itself."""
+        return self.imputes
+
+    def prepared(self, data: Data) -> tuple[Data, Preparation | None]:
+        if not self.learns_from_rows:
+            return data, None
+        preparation = Preparation.of(data.rows, self.numeric)
+        return replace(data, rows=preparation(data.rows)), preparation
 
     @property
     def learns_sigma(self) -> bool:
@@ -73,27 +94,100 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         """The same model, fitted by another method."""
         return replace(cast(Any, self), method=method)
 
-    def design(self, summary: Summary) -> Design:
-        varies, factor = summary.totals.x_squares > 0, self.penalty_factor
-        standardized = np.zeros(len(varies), dtype=bool)
+    def scaling(self, totals: Totals) -> Scaling:
+        varies, factor, is_own = (
+            totals.x_squares > 0,
+            self.penalty_factor,
+            np.zeros(len(totals.x_squares), bool),
+        )
+        is_own[self.numeric] = self.standardized
+        scale, power = (
+            np.where(varies & is_own, totals.spread, 1.0),
+            np.full(len(varies), 1 / self.prior.exponent),
+        )
         for term in self.terms:
-            standardized[term.features] = term.standardized
-        divisor = scale = np.where(varies & standardized, summary.totals.spread, 1.0)
+            if term.is_factor and term.standardized:
+                scale[term.features] = _root_mean_square(term, totals)
+            if term.is_factor and self.is_hierarchical:
+                power[term.features] = 0.5
+        if self.squared_penalty is not None:  # to the solver of the other penalty, they are free
+            factor = np.where(self.squared_penalty > 0, 0.0, 1.0 if factor is None else factor)
         # A constant column keeps its prior, unless that prior is in units of its spread.
-        usable, unpenalised = varies | ~standardized, np.empty(0, np.intp)
+        usable, divisor, unpenalised = varies | ~is_own, scale, np.empty(0, np.intp)
         if factor is not None:
             usable &= (factor > 0) & (factor < np.inf)
-            divisor = scale * factor ** (1 / self.prior.exponent)
-            unpenalised = np.flatnonzero((factor == 0) & varies)
-        scaling = Scaling(scale, np.flatnonzero(usable), divisor[usable], unpenalised, standardized)
+            divisor, unpenalised = scale * factor**power, np.flatnonzero((factor == 0) & varies)
+        return Scaling(scale, np.flatnonzero(usable), divisor[usable], unpenalised, is_own)
+
+    def design(self, summary: Summary) -> Design:
+        scaling = self.scaling(summary.totals)
+        if self.squared_penalty is not None:  # each square is one more row of data
+            (squared,) = np.nonzero(self.squared_penalty)
+            rows = np.zeros((len(squared), len(scaling.scale)))
+            rows[np.arange(len(squared)), squared] = (
+                np.sqrt(self.squared_penalty) * scaling.scale
+            )[squared]
+            response = np.pad(summary.response, [(0, len(rows)), (0, 0)])
+            summary = summary._replace(root=np.vstack([summary.root, rows]), response=response)
         return Design(summary, scaling)
+
+    def level_design(self, rows: Rows) -> LevelDesign | None:
+        """The design, where learned scales and many levels make a dense one needless."""
+        if not (self.is_hierarchical and rows.in_memory and isinstance(rows.X, SplitMatrix)):
+            return None
+        totals = split_totals(rows.X, rows.y, rows.weights, self.fit_intercept)
+        scaling = self.scaling(totals)
+        factors = [term.features for term in self.terms if term.is_factor]
+        large = large_factors(
+            rows.X, [one for one in factors if np.isin(one, scaling.penalised).all()]
+        )
+        return LevelDesign(rows, totals, scaling, large) if large else None
+
+    def effect_units(self, totals: Totals) -> Array:
+        """For each feature, a typical change: its sd, or for a level the step from 0 to 1."""
+        units = np.ones(len(totals.x_squares))
+        units[self.numeric] = totals.spread[self.numeric]
+        for term in self.terms:
+            if term.is_factor:
+                units[term.features] = _root_mean_square(term, totals)
+        return units
+
+    def centring(self, totals: Totals) -> Centring:
+        """The lasso's mode is left as it is, since centring would fill in its zeros."""
+        is_sparse = not (self.prior.is_normal or isinstance(self.method, Sampling))
+        squared = self.squared_penalty
+        terms = (
+            term
+            for term in self.terms
+            if not is_sparse or (squared is not None and squared[term.features].all())
+        )
+        return Centring.of(terms, totals)
+
+    def resolved(self, design: Design) -> Self:
+        """With the defaults that depend on the size of the data filled in."""
+        norms = design.norms
+        if self.is_hierarchical:
+            levels = [term.features for term in self.terms if term.is_factor]
+            norms = norms[~np.isin(design.scaling.penalised, np.concatenate([[], *levels]))]
+        return replace(self, prior=self.prior.resolved(norms, design.totals.n_rows))
 
     def scales(self, design: Design) -> Scales:
         prior = self.prior
         log_ratio = None if prior.ratio is None else 2 / prior.exponent * math.log(prior.ratio)
-        even = prior.even_log_ratio(design)
+        even = (NormalPrior() if self.is_hierarchical else prior).even_log_ratio(
+            design.norms, design.totals.n_rows
+        )
         return Scales.given(log_ratio, self.family.sigma, prior.scale, even, prior.share)
 
     @property
     def columns_note(self) -> str:
         return columns_note(self.standardized)
+
+
+def _root_mean_square(factor: Term, totals: Totals) -> float:
+    """Of the variable that multiplies a factor's levels, which is 1 for plain ones."""
+    squares = (
+        totals.x_squares[factor.features] / totals.weight
+        + totals.x_centre.mean[factor.features] ** 2
+    )
+    return math.sqrt(squares.sum()) or 1.0

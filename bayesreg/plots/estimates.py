@@ -11,6 +11,7 @@ from bayesreg.analysis.stability import Stability
 from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.inference import BayesianFit
 from bayesreg.inputs import probability
+from bayesreg.linalg import LevelDesign
 from bayesreg.plots.canvas import (
     GUIDE,
     PLAIN,
@@ -20,7 +21,7 @@ from bayesreg.plots.canvas import (
     require_result,
     short_names,
 )
-from bayesreg.runtime import Array
+from bayesreg.runtime import Array, Indices
 
 
 def coefficients(
@@ -41,26 +42,43 @@ def coefficients(
         A point estimate has only the MAP, and the horseshoe has none.
     prob : float, default 0.95
     top : int, default 20
-        How many features to show: those with the largest effect per standard deviation.
+        How many features to show: those whose drawn effect is largest. A factor's levels stand
+        together, on a grey band.
     features : list of labels, optional
         The features to show, in place of ``top``.
     per_sd : bool, default False
         Multiply each coefficient by its column's standard deviation, for columns in unlike units.
+        Levels are in the units of y already.
     target : label, optional
         Which column of a 2-D y.
     ax : Axes, optional
     """
     fit = fit_of(model, "plots.coefficients")
     prob, position = probability(prob), fit.data.targets.position(target)
-    coef, spread = fit.coef[position], fit.design.totals.spread
-    shown = chosen_features(model.features_, np.abs(coef) * spread, top, features)
-    unit, rows = spread[shown] if per_sd else np.ones(len(shown)), np.arange(len(shown))
+    units = fit.model.effect_units(fit.design.totals) if per_sd else np.ones(fit.design.width)
+    coef, schema = fit.reported[0][position], fit.data.schema
+    shown = chosen_features(model.features_, np.abs(coef) * units, top, features)
+    factors = np.arange(schema.width).repeat(schema.spans)
+    if features is None:
+        shown = _by_factor(shown, factors, coef)
+    unit, rows = units[shown], np.arange(len(shown))
     mode: Array | None = coef
     bounds = None
     if isinstance(fit, BayesianFit):
-        bounds = fit.posteriors[position].coef_bounds(prob)
-        mode = None if fit.model.prior.penalty is None else fit.mode(fit.lams).coef[position]
+        bounds, mode = fit.posteriors[position].coef_bounds(prob), None
+        # The mode of a very large or many-target multilevel model is not worth a mark.
+        is_quick = fit.spec.hierarchy is None or (
+            len(fit.coef) == 1 and not isinstance(fit.design, LevelDesign)
+        )
+        if fit.model.prior.penalty is not None and is_quick:
+            mode = fit.mode(fit.lams).reported[0][position]
     ax = _feature_rows(ax, model.features_, shown, per_sd)
+    if schema.levels:
+        ax.set_xlabel(ax.get_xlabel().replace("effect of", "effect of a level, or of"))
+    for factor in set(factors[shown].tolist()) & set(schema.levels):
+        own = rows[factors[shown] == factor]
+        if np.ptp(own) < len(own):
+            ax.axhspan(own[0] - 0.42, own[-1] + 0.42, color="0.94", linewidth=0, zorder=0)
     if bounds is not None:
         ax.plot(coef[shown] * unit, rows, "o", color="C0", markersize=5, label="posterior mean")
         ax.hlines(
@@ -75,6 +93,12 @@ def coefficients(
         ax.plot(mode[shown] * unit, rows, "|", label="MAP", **style)
     legend_below(ax, 3)
     return ax
+
+
+def _by_factor(shown: Indices, factors: Indices, coef: Array) -> Indices:
+    """Put each column's features where its largest one is, in falling order."""
+    first = {factor: at for at, factor in reversed(list(enumerate(factors[shown].tolist())))}
+    return shown[np.lexsort([-coef[shown], np.array([first[factor] for factor in factors[shown]])])]
 
 
 def stability(
@@ -96,7 +120,9 @@ def stability(
     """
     require_result(result, ["coefs", "spread"], "stability", "br.stability")
     coefs, spread, names = result.coefs.to_numpy(), result.spread.to_numpy(), result.coefs.columns
-    shown = chosen_features(names, np.abs(coefs).mean(axis=0) * spread, top, features)
+    shown = chosen_features(
+        names, np.abs(coefs).mean(axis=0) * (spread if per_sd else 1), top, features
+    )
     values, rows = coefs[:, shown] * (spread[shown] if per_sd else 1), np.arange(len(shown))
     ax = _feature_rows(ax, names, shown, per_sd)
     heights = rows + np.linspace(-0.25, 0.25, len(values))[:, None]  # so that zeros stay apart

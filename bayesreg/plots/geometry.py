@@ -57,7 +57,10 @@ def shrinkage(
     values, factor = result["singular_value"].values, result["factor"].values
     if not len(values):
         raise ValueError("No penalised column of X varies, so there are no directions to draw.")
-    ax, is_ridge = axes_or_new(ax, 6.4, 4.6), model.fit_.model.prior.is_normal
+    ax, is_ridge = (
+        axes_or_new(ax, 6.4, 4.6),
+        model.fit_.model.prior.is_normal and not model.fit_.model.is_hierarchical,
+    )
     if label is None:
         label = result.attrs["model"]
         label += f", lam {float(result['lam']):.3g}" if isinstance(model, PointEstimator) else ""

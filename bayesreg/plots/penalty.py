@@ -167,6 +167,11 @@ def _posterior_log_lams(
             "The two penalties are for differently scaled columns, so they cannot share an axis. "
             f"Tune {type(model).__name__}(standardize={fit.model.standardized})."
         )
+    if fit.model.is_hierarchical:
+        raise ValueError(
+            "This posterior has a penalty for each term, so no one lam matches the curve. See "
+            "its scales()."
+        )
     ours, theirs = tuned.design.scaling.divisor, fit.design.scaling.divisor
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-6, atol=0):
         raise ValueError(

@@ -11,12 +11,14 @@ from bayesreg.runtime import Array
 from bayesreg.sampling.kernel import BlockKernel, CoordinateKernel, Kernel, joint_kernel_for
 from bayesreg.sampling.share import ShareHyperprior, log_posterior_drop
 from bayesreg.sampling.state import State
+from bayesreg.sampling.terms import Terms
 
 # With 4 chains of 1000 draws whose autocorrelation time is t, a parameter's R-hat exceeds 1.01 when
 # a chi-square on 7 degrees of freedom exceeds 77 / t. At t = 2 that is 2 parameters in a million.
 _TARGET_TIME = 1.6
 _TRUSTED_TIME = 3.0  # from a longer time, the thinning is extrapolated too far to go unchecked
 _MODE_MARGIN = 1.3  # a short trial underrates rare jumps between modes
+_SCALES_LEEWAY = 1.7
 _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
@@ -27,30 +29,33 @@ _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
 _LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
 
 
-def choose_kernel(problem: Problem, scales: Scales, prior: Prior, pilot: State) -> Kernel:
+def choose_kernel(
+    problem: Problem, scales: Scales, prior: Prior, pilot: State, terms: Terms | None = None
+) -> Kernel:
     """The cheapest kernel whose recorded draws are nearly independent.
 
     The trials have their own fixed seed, so the choice depends on the arguments alone. No chain
     starts from them.
     """
     hyperprior = ShareHyperprior(scales)
-    joint: Kernel = joint_kernel_for(problem)(problem, hyperprior, prior, pilot)
+    joint: Kernel = joint_kernel_for(problem)(problem, hyperprior, prior, pilot, terms=terms)
     # Under a log-concave prior the joint kernel needs one or two cycles, and with modes three.
-    budget = (1.5 if prior.log_concave else 3.0) * joint.seconds_per_draw
-    if is_cheap := not prior.log_concave and joint.seconds_per_draw < _CHEAP_CYCLE_SECONDS:
-        joint = _thinned(joint)
+    is_easy = prior.log_concave and terms is None
+    budget = (1.5 if is_easy else 3.0) * joint.seconds_per_draw
+    if is_cheap := not is_easy and joint.seconds_per_draw < _CHEAP_CYCLE_SECONDS:
+        joint = thinned(joint)
         budget = 0.8 * joint.seconds_per_draw
 
-    coordinate = CoordinateKernel(problem, hyperprior, prior, pilot)
+    coordinate = CoordinateKernel(problem, hyperprior, prior, pilot, terms=terms)
     affordable = int(budget / coordinate.seconds_per_draw)
     if affordable > 4 and (type(joint) is BlockKernel or not _may_interpolate(joint)):
         thin = _thinning_needed(replace(coordinate, thin=2), affordable)
         if thin <= affordable:
             return replace(coordinate, thin=thin)
-    return joint if is_cheap else _thinned(joint)
+    return joint if is_cheap else thinned(joint)
 
 
-def _thinned(kernel: Kernel) -> Kernel:
+def thinned(kernel: Kernel) -> Kernel:
     if kernel.seconds_per_draw > _LONGEST_TRIED_CYCLE_SECONDS:
         return kernel
     affordable = max(_ALWAYS_AFFORDABLE, int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw))
@@ -65,7 +70,7 @@ def _may_interpolate(kernel: Kernel) -> bool:
     problem, scales, pilot = kernel.problem, kernel.hyperprior.scales, kernel.pilot
     if not (scales.learns_sigma and scales.learns_ratio):
         return False
-    if not kernel.prior.log_concave:
+    if not kernel.prior.log_concave or kernel.terms is not None:
         # The ridge posterior is no guide, so see how far sigma ranges with theta integrated out.
         rng = np.random.default_rng(0)
         sigmas = kernel.advance(kernel.start(rng), rng, kernel.tune).sigma[kernel.tune // 4 :]
@@ -88,6 +93,10 @@ def _thinning_needed(kernel: Kernel, affordable: int) -> int:
         state = draws.at(-1)
         scales = np.column_stack([draws.sigma, draws.scale, draws.sigma / draws.scale])
         time = max(_slowest_time(series[kernel.tune :]) for series in (draws.theta, scales))
+        if kernel.terms is not None:  # they are too few for a chance R-hat above the limit
+            spreads = draws.multipliers * draws.scale[:, None]
+            own = _slowest_time(np.hstack([scales, spreads])[kernel.tune :]) / _SCALES_LEEWAY
+            time = max(_slowest_time(draws.theta[kernel.tune :]), own)
         # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
         factor = math.atanh(1.0 / _TARGET_TIME) / math.atanh(1.0 / time)
         thin = math.ceil(kernel.thin * factor * margin)

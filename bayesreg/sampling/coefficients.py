@@ -29,7 +29,7 @@ def sweep(
     integrated out. That renews a weakly identified coefficient in one step, where alternating
     the two conditionals would take a random walk.
     """
-    theta, local, sigma, scale = state
+    theta, local, sigma, scale, _ = state
     noise_precision = 1.0 / (sigma * sigma)
     innovation = math.sqrt(1.0 - relaxation * relaxation)
     for j in range(theta.size):
@@ -69,7 +69,7 @@ def draw_jointly(
     the Gram matrix, they survive duplicate columns with almost no noise. ``work`` and ``factor``
     are scratch space, of shapes ``(size + 1, rows)`` and ``(size, size + 1)``.
     """
-    (columns, _, response, _, _), (theta, local, sigma, scale) = regression, state
+    (columns, _, response, _, _), (theta, local, sigma, scale, _) = regression, state
     values, heights, _ = columns
     size = len(values)
     assign(work[size], response)

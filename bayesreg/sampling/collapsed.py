@@ -131,4 +131,4 @@ def collapsed_update(
     from_prior = scale * rng.standard_normal(local_scale.size)
     simulated = weighted @ from_prior + sigma * rng.standard_normal(problem.response.size)
     correction = covariance.ridge(problem.response - simulated, (sigma / scale) ** 2)
-    return State(local_scale * (from_prior + correction), state.local, sigma, scale)
+    return state._replace(theta=local_scale * (from_prior + correction), sigma=sigma, scale=scale)

@@ -35,13 +35,8 @@ class Moves(NamedTuple):
         return cls(directions.astype(np.intp), firmnesses, np.arange(len(moves)) >= len(sigma))
 
 
-class Hyperprior(Protocol):
-    """A density over coordinates that set sigma and the global scale.
-
-    One that is a ``NamedTuple`` is compiled into the loop. For any other, the loop runs in Python.
-    """
-
-    def moves(self, prior: Prior) -> Moves: ...
+class ScaleDensity(Protocol):
+    """A density over coordinates that set sigma and a scale."""
 
     def width(self, direction: int, held: int, dof: float) -> float:
         """A generous bracket for a step, while so many coefficients are held."""
@@ -51,6 +46,15 @@ class Hyperprior(Protocol):
 
     def accept(self, direction: int, step: float) -> None:
         """Take note that the step is made."""
+
+
+class Hyperprior(ScaleDensity, Protocol):
+    """That of sigma and the global scale.
+
+    One that is a ``NamedTuple`` is compiled into the loop. For any other, the loop runs in Python.
+    """
+
+    def moves(self, prior: Prior) -> Moves: ...
 
     def collapse(self, marginal: Any, sigma: float, scale: float, rng: Generator) -> Any:
         """New sigma and scale, given the ``collapsed.Marginal`` likelihood."""

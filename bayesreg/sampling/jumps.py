@@ -56,10 +56,11 @@ def correlated_pairs(columns: Array) -> Pairs:
 @standalone
 def swap_effects(regression: Reduced, residual: Array, state: State, rng: Generator) -> None:
     """Offer each pair to exchange coefficients and local variances, which the prior cannot tell."""
-    (columns, pairs, _, _, _), (theta, local, sigma, scale) = regression, state
+    (columns, pairs, _, _, _), (theta, local, sigma, scale, _) = regression, state
+    least = _LEAST_EFFECT * scale * (state.multipliers[0] if state.multipliers.size else 1.0)
     for pair in range(pairs.first.size):
         j, k = pairs.first[pair], pairs.second[pair]
-        if max(abs(theta[j]), abs(theta[k])) < _LEAST_EFFECT * scale or rng.random() < _SKIPPED:
+        if max(abs(theta[j]), abs(theta[k])) < least or rng.random() < _SKIPPED:
             continue
         sign = pairs.sign[pair]
         moved = theta[j] - sign * theta[k]

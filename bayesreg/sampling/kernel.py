@@ -14,11 +14,12 @@ from numpy.random import Generator
 from bayesreg.linalg import Problem
 from bayesreg.model import Prior
 from bayesreg.sampling.collapsed import collapsed_update
-from bayesreg.sampling.columns import Columns, Reduced
+from bayesreg.sampling.columns import Columns, Pairs, Reduced
 from bayesreg.sampling.hyperprior import Moves
 from bayesreg.sampling.jumps import NO_PAIRS, correlated_pairs
 from bayesreg.sampling.rounds import Schedule, compiled_rounds, run_rounds
-from bayesreg.sampling.state import State
+from bayesreg.sampling.state import State, empty_record
+from bayesreg.sampling.terms import Terms
 
 _SECONDS_A_MOVE_IN_PYTHON = 2e-4
 _VECTOR = 8  # doubles in a SIMD register
@@ -35,6 +36,7 @@ class Kernel:
     thin: int = 1  # cycles to a recorded draw
     # If given, the matrix is in Fortran order, and already triangular below this many rows.
     dense_rows: int | None = None
+    terms: Terms | None = None  # where each has a scale of its own
 
     name: ClassVar[str]
     jointly: ClassVar[bool] = False
@@ -51,11 +53,16 @@ class Kernel:
         sigma, scale = self.hyperprior.start(self.pilot, rng)
         spread = 3.0 / np.sqrt(self._reduced.columns.squared_norms / sigma**2 + 1.0 / scale**2)
         theta = self.pilot.theta + spread * rng.standard_normal(spread.size)
-        return State(theta, np.ones(theta.size), sigma, scale)
+        if self.terms is None:
+            return State(theta, np.ones(theta.size), sigma, scale)
+        multipliers = self.terms.units * np.exp(0.5 * rng.standard_normal(len(self.terms.units)))
+        return State(
+            theta, np.repeat(multipliers**2, np.diff(self.terms.starts)), sigma, scale, multipliers
+        )
 
     def advance(self, state: State, rng: Generator, count: int) -> State:
         """The next ``count`` recorded draws, stacked along a leading axis."""
-        record = State(*np.empty((2, count, state.theta.size)), *np.empty((2, count)))
+        record = empty_record(state, count)
         self._record(state, rng, record)
         return record
 
@@ -70,15 +77,7 @@ class Kernel:
     @cached_property
     def _sampled(self) -> Problem:
         """The same problem, rotated so that the matrix is upper triangular, in Fortran order."""
-        if self.dense_rows is not None:
-            return self.problem
-        matrix, response, outside, dof = self.problem
-        size = matrix.shape[1]
-        triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
-        outside = float(outside + np.sum(triangle[size:, size] ** 2))
-        return Problem(
-            np.array(triangle[:size, :size], order="F"), triangle[:size, size].copy(), outside, dof
-        )
+        return triangular(self.problem) if self.dense_rows is None else self.problem
 
     @cached_property
     def _heights(self) -> np.ndarray:
@@ -95,24 +94,58 @@ class Kernel:
         # A caller that prepares the matrix makes one draw, which would not repay the search.
         seeks_pairs = not self.prior.log_concave and self.dense_rows is None
         pairs = correlated_pairs(columns.values) if seeks_pairs else NO_PAIRS
+        if self.terms is not None:  # only within a term do two columns have the same prior
+            first, second = (
+                self.terms.starts.searchsorted(ends, "right") - 1 for ends in pairs[:2]
+            )
+            pairs = Pairs(
+                *(part[(first == second) & ~self.terms.is_normal[first]] for part in pairs)
+            )
         return Reduced(columns, pairs, response, outside, float(dof))
 
     @cached_property
     def _moves(self) -> Moves:
         return self.hyperprior.moves(self.prior)
 
+    @cached_property
+    def _round_moves(self) -> Moves:
+        """Where there are terms, their own block moves the scale that they share."""
+        if self.terms is None:
+            return self._moves
+        return Moves._make(part[~self._moves.moves_scale] for part in self._moves)
+
     def _seconds_per_round(self) -> float:
         fixed, per_column = (1e-6, 5e-8) if self.prior.log_concave else (4e-6, 1.6e-7)
         if not isinstance(self.hyperprior, tuple):
             fixed += _SECONDS_A_MOVE_IN_PYTHON * self._moves.directions.size
+        if self.terms is not None:
+            fixed, per_column = fixed + 4e-7 * len(self.terms.units), per_column + 3e-8
         return fixed + per_column * self._heights.size + 1.4e-10 * float(self._heights.sum())
 
-    def _run_rounds(self, state: State, rng: Generator, record: State, rounds: int) -> None:
-        theta, local, sigma, scale = state
-        state = State(np.array(theta, float), np.array(local, float), float(sigma), float(scale))
-        schedule = Schedule(rounds, self.jointly, self.relaxation, self._moves)
+    def _run_rounds(
+        self,
+        state: State,
+        rng: Generator,
+        record: State,
+        rounds: int,
+        reduced: Reduced | None = None,
+    ) -> None:
+        theta, local, multipliers = (
+            np.array(part, float) for part in (*state[:2], state.multipliers)
+        )
+        state = State(theta, local, float(state.sigma), float(state.scale), multipliers)
+        schedule = Schedule(rounds, self.jointly, self.relaxation, self._round_moves)
         run = compiled_rounds if isinstance(self.hyperprior, tuple) else run_rounds
-        run(self.hyperprior, self.prior.mixing, self._reduced, schedule, state, rng, record)
+        run(
+            self.hyperprior,
+            self.prior.mixing,
+            reduced or self._reduced,
+            self.terms,
+            schedule,
+            state,
+            rng,
+            record,
+        )
 
 
 class CoordinateKernel(Kernel):
@@ -159,6 +192,16 @@ class CollapsedKernel(Kernel):
 
     def _seconds_per_cycle(self) -> float:
         return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+
+
+def triangular(problem: Problem) -> Problem:
+    matrix, response, outside, dof = problem
+    size = matrix.shape[1]
+    triangle = np.linalg.qr(np.column_stack([matrix, response]), mode="r")
+    outside = float(outside + np.sum(triangle[size:, size] ** 2))
+    return Problem(
+        np.array(triangle[:size, :size], order="F"), triangle[:size, size].copy(), outside, dof
+    )
 
 
 def joint_kernel_for(problem: Problem) -> type[Kernel]:

@@ -15,6 +15,7 @@ from bayesreg.sampling.hyperprior import Hyperprior, Moves
 from bayesreg.sampling.jumps import swap_effects
 from bayesreg.sampling.scale_moves import Scratch, move_scales
 from bayesreg.sampling.state import State
+from bayesreg.sampling.terms import Terms, move_shared, update_terms
 
 
 class Schedule(NamedTuple):
@@ -30,6 +31,7 @@ def run_rounds(
     hyperprior: Hyperprior,
     mixing: Mixing,
     regression: Reduced,
+    terms: Terms | None,
     schedule: Schedule,
     state: State,
     rng: Generator,
@@ -38,14 +40,18 @@ def run_rounds(
     """Fill each draw of ``record`` after so many more rounds. ``state`` is overwritten.
 
     Each block is compiled. So is the loop itself, unless the hyperprior is a Python object.
+    numba compiles only the branches that suit the type of ``terms``.
     """
     (columns, pairs, response, _, _), (rounds, jointly, relaxation, moves) = regression, schedule
-    theta, local, _, _ = state
+    theta, local, _, _, multipliers = state
     size, rows = theta.size, response.size
     residual = np.empty(rows)
-    scratch = Scratch(residual, np.empty(size, np.bool_), np.empty(size), np.empty(rows))
+    scratch = Scratch(
+        residual, np.empty(size + multipliers.size, np.bool_), np.empty(size), np.empty(rows)
+    )
     work = np.empty((size + 1 if jointly else 0, rows))
     factor = np.empty((size if jointly else 0, size + 1))
+    spare = np.empty((3, size + rows))
     for row in range(record.sigma.size):
         for done in range(rounds):
             if jointly:
@@ -53,13 +59,19 @@ def run_rounds(
             # Starting each draw from the state alone makes batch sizes irrelevant to the last bit.
             if jointly or done == 0:
                 fill_residual(columns, response, theta, residual)
-            sweep(mixing, columns, residual, state, relaxation, rng)
+            if terms is None:
+                sweep(mixing, columns, residual, state, relaxation, rng)
+            else:
+                update_terms(mixing, regression, terms, state, relaxation, scratch, spare, rng)
+                scale = move_shared(hyperprior, regression, terms, state, scratch, rng)
+                state = State(theta, local, state.sigma, scale, multipliers)
             if pairs.first.size:
                 swap_effects(regression, residual, state, rng)
             sigma, scale = move_scales(hyperprior, moves, mixing, regression, state, scratch, rng)
-            state = State(theta, local, sigma, scale)
-            if not (moves.directions.size and moves.moves_scale[-1]):  # else the large ones are new
-                fill_local(mixing, theta, scale, rng, local)
+            state = State(theta, local, sigma, scale, multipliers)
+            if terms is None:  # noqa: SIM102
+                if not (moves.directions.size and moves.moves_scale[-1]):  # none was renewed
+                    fill_local(mixing, theta, scale, rng, local)
         _store(record, row, state)
 
 
@@ -68,7 +80,8 @@ compiled_rounds = jit(run_rounds)
 
 @standalone
 def _store(record: State, row: int, state: State) -> None:
-    theta, local, sigma, scale = state
+    theta, local, sigma, scale, multipliers = state
+    assign(record.multipliers[row], multipliers)
     assign(record.theta[row], theta)
     assign(record.local[row], local)
     record.sigma[row], record.scale[row] = sigma, scale

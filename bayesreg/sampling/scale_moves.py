@@ -19,7 +19,7 @@ from bayesreg.model.priors.compiled import draw_given, log_density
 from bayesreg.runtime import Array
 from bayesreg.runtime.compilation import compiled, method, standalone
 from bayesreg.sampling.columns import Reduced, subtract_column
-from bayesreg.sampling.hyperprior import Hyperprior, Moves
+from bayesreg.sampling.hyperprior import Moves, ScaleDensity
 from bayesreg.sampling.slicing import slice_step
 from bayesreg.sampling.state import State
 
@@ -88,7 +88,7 @@ def split(
     ``-grip * c**2`` once they are rescaled by c. Sigma may move afterwards only if ``firmness``
     is 0 or infinite.
     """
-    (columns, _, response, _, _), (theta, _, sigma, _) = regression, state
+    (columns, _, response, _, _), (theta, _, sigma, _, _) = regression, state
     residual, is_held, held, target = scratch
     holds_all, count, grip = firmness == math.inf, 0, 0.0
     assign(target, residual if holds_all else response)
@@ -108,7 +108,7 @@ def split(
 
 @compiled
 def move_scales(
-    hyperprior: Hyperprior,
+    hyperprior: ScaleDensity,
     moves: Moves,
     mixing: Mixing,
     regression: Reduced,
@@ -118,10 +118,10 @@ def move_scales(
 ) -> tuple[float, float]:
     """New sigma and scale. ``theta``, ``local`` and ``residual`` follow in place."""
     (_, _, _, outside, dof), (residual, _, _, target) = regression, scratch
-    theta, local, sigma, scale = state
+    theta, local, sigma, scale, _ = state
     for move in range(moves.directions.size):
         direction, firmness, count, grip = moves.directions[move], moves.firmnesses[move], 0, 0.0
-        state = State(theta, local, sigma, scale)
+        state = State(theta, local, sigma, scale, state.multipliers)
         if moves.moves_scale[move]:
             count, grip = split(regression, state, firmness, scratch, rng)
         sums = residual_sums(target if moves.moves_scale[move] else residual, residual, outside)
@@ -139,7 +139,7 @@ def move_scales(
 @standalone
 def _follow(mixing: Mixing, state: State, scale: float, scratch: Scratch, rng: Generator) -> None:
     """Bring everything into line with a new ``scale``."""
-    theta, local, _, old = state
+    theta, local, _, old, _ = state
     (residual, is_held, _, target), factor = scratch, scale / old
     for j in range(theta.size):
         if is_held[j]:  # its local variance was integrated out

@@ -14,7 +14,7 @@ from bayesreg.sampling.hyperprior import Moves
 from bayesreg.sampling.slicing import slice_step
 from bayesreg.sampling.state import State
 
-_SIGMA, _SCALE, _BOTH = range(3)
+SIGMA, SCALE, BOTH = range(3)
 _SLICE_WIDTH, _SLICE_STEPS = 20.0, 3  # in log_ratio
 
 for _shared in (log_prior, sigma_is_free, tied_variance, log_marginal):
@@ -39,20 +39,20 @@ class ShareHyperprior(NamedTuple):
         ratio, sigma, scale = self.scales[:3]
         return Moves.of(
             prior,
-            [_SIGMA] * (ratio and sigma),
-            [_SCALE] * (ratio and scale),
-            [_BOTH] * (scale and not ratio),
+            [SIGMA] * (ratio and sigma),
+            [SCALE] * (ratio and scale),
+            [BOTH] * (scale and not ratio),
         )
 
     def width(self, direction: int, held: int, dof: float) -> float:
         return (
-            max(8.0 / math.sqrt(dof), 1.0) if direction == _SIGMA else 10.0 / math.sqrt(10.0 + held)
+            max(8.0 / math.sqrt(dof), 1.0) if direction == SIGMA else 10.0 / math.sqrt(10.0 + held)
         )
 
     def propose(self, direction: int, step: float, sigma: float, scale: float) -> Any:
         factor = math.exp(step)
-        sigma *= 1.0 if direction == _SCALE else factor
-        scale *= 1.0 if direction == _SIGMA else factor
+        sigma *= 1.0 if direction == SCALE else factor
+        scale *= 1.0 if direction == SIGMA else factor
         return log_prior(self.scales, 2.0 * math.log(sigma / scale)), sigma, scale
 
     def accept(self, direction: int, step: float) -> None:

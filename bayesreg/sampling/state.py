@@ -2,16 +2,31 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bayesreg.runtime import Array
 
 
 class State(NamedTuple):
-    """One draw, or a stack of them. The prior is ``theta[j] ~ Normal(0, scale**2 * local[j])``."""
+    """One draw, or a stack of them. The prior is ``theta[j] ~ Normal(0, scale**2 * local[j])``.
+
+    Where each term has a scale of its own, that is ``scale`` times its entry of ``multipliers``,
+    whose square is then part of ``local``.
+    """
 
     theta: Array
     local: Array
     sigma: Any
     scale: Any
+    multipliers: Array = np.empty(0)
 
     def at(self, draw: int | slice) -> "State":
-        return State(self.theta[draw], self.local[draw], self.sigma[draw], self.scale[draw])
+        multipliers = self.multipliers[draw] if self.multipliers.ndim > 1 else self.multipliers
+        return State(
+            self.theta[draw], self.local[draw], self.sigma[draw], self.scale[draw], multipliers
+        )
+
+
+def empty_record(state: State, count: int) -> State:
+    """Room for so many draws that are shaped like ``state``."""
+    return State(*(np.empty((count, *np.shape(part))) for part in state))

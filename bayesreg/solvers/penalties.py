@@ -79,8 +79,10 @@ class LassoPenalty(Penalty):
         return theta
 
     def summarise_once(self, rows: Rows, centred: bool) -> Summary:
-        if type(rows) is Rows and (
-            rows.X.shape[1] >= _LAZY_WIDTH or rows.X.size <= _CELLS_IN_CACHE
+        if (
+            type(rows) is Rows
+            and isinstance(rows.X, np.ndarray)
+            and (rows.X.shape[1] >= _LAZY_WIDTH or rows.X.size <= _CELLS_IN_CACHE)
         ):
             # One fit needs no factor of X'X, and few of its columns, so the solver gets the rows.
             return summarise(rows.X, rows.y, rows.weights, centred, compress=False)

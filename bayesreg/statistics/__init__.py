@@ -1,6 +1,6 @@
 """Statistical routines on plain arrays: mixtures, quadrature, R-hat and held-out scores."""
 
-from bayesreg.statistics.diagnostics import Diagnostics, diagnose
+from bayesreg.statistics.diagnostics import diagnose
 from bayesreg.statistics.mixture import Mixture, exp_from_peak
 from bayesreg.statistics.quadrature import Rule, integrate
 from bayesreg.statistics.scores import (
@@ -8,6 +8,5 @@ from bayesreg.statistics.scores import (
     cross_validated_se,
     crowding,
     leave_one_out_baseline,
-    mean_se,
     r2_terms,
 )

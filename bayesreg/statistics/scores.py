@@ -84,20 +84,25 @@ def crowding(columns: int, rows: int) -> float:
 
 
 def cross_validated_se(
-    rows_se: Array, unexplained: Array | float, crowded: float, rows: int
+    rows_se: Array, unexplained: Array | float, crowded: float, rows: int, selects: bool = False
 ) -> Array:
     """The standard error of an R^2 whose rows each helped to predict the others.
 
     Their errors are then correlated, and the fit itself varies with the sample, which the spread
     of the rows' scores misses (Bates, Hastie and Tibshirani, arXiv:2104.00673). No estimate from
     one cross-validation is unbiased, so the constants come from simulation. The second term is
-    for the choice of penalty, which varies even where every fold chose the null model.
+    for the choice of penalty, which varies even where every fold chose the null model,
+    and more so where it ``selects`` columns.
     """
-    return np.sqrt((1 + 1.5 * crowded) * rows_se**2 + crowded * (3.5 * unexplained / rows) ** 2)
+    choice = (8.0 if selects else 4.5) * unexplained / rows
+    return np.sqrt((1 + 1.5 * crowded) * rows_se**2 + crowded * choice**2)
 
 
-def leave_one_out_baseline(y: Array, weights: Array) -> Array:
-    """Each row's error when it is predicted by the weighted mean of the others."""
+def leave_one_out_baseline(y: Array, weights: Array, groups: np.ndarray | None = None) -> Array:
+    """Each row's error when it is predicted by the weighted mean of the other rows, or groups."""
     deviations = y - y[0]
     deviations -= weights @ deviations / weights.sum()
-    return deviations / (1 - weights / weights.sum())[:, None]
+    if groups is None:
+        return deviations / (1 - weights / weights.sum())[:, None]
+    sums = np.column_stack([np.bincount(groups, weights * column) for column in deviations.T])
+    return deviations + (sums / (weights.sum() - np.bincount(groups, weights))[:, None])[groups]

@@ -121,7 +121,7 @@ class ShrinkageStep(KernelStep):
             hyperprior = (
                 scalars
                 if moves.directions.size
-                else ShareHyperprior(Scales.given(None, *state[2:]))
+                else ShareHyperprior(Scales.given(None, state.sigma, state.scale))
             )
             kernel = kind(problem, hyperprior, prior, state, dense_rows=integrated.dense_rows)
             state = kernel.advance(state, rng, 1).at(0)

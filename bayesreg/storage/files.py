@@ -128,5 +128,5 @@ def _restore(tree: "xr.DataTree", version: int | np.integer) -> Saved:
     encoded = json.loads(stored["state"].tobytes())
     state = {key: decode(value, arrays) for key, value in encoded.items()}
     for migrate in MIGRATIONS[version - 1 :]:
-        state = migrate(state)
+        state = migrate(state, tree)
     return Saved(state["estimator"], state["keywords"], from_state(state, tree))

@@ -1,8 +1,10 @@
 """From each older format's state to the next one's. They fix what the keywords meant then."""
 
+from typing import Any
+
 import numpy as np
 
-from bayesreg.inputs import Schema, read_penalty_factor
+from bayesreg.inputs import Schema, Targets, read_penalty_factor
 from bayesreg.linalg import Rows
 from bayesreg.runtime import Array
 from bayesreg.storage.state import Record, restore_summary
@@ -10,7 +12,7 @@ from bayesreg.storage.state import Record, restore_summary
 _PRIORS = {"Ridge": "normal", "Lasso": "laplace", "Horseshoe": "horseshoe"}
 
 
-def _from_version_1(state: Record) -> Record:
+def _from_version_1(state: Record, tree: Any) -> Record:
     """Version 1 held the estimator's keywords, and no model. Every feature was in one term."""
     given, schema, is_point = state["fitted_params"], Schema(**state["schema"]), "lams" in state
     factor = read_penalty_factor(given["penalty_factor"], schema)
@@ -35,18 +37,36 @@ def _from_version_1(state: Record) -> Record:
         "features": np.arange(schema.n_features),
         "standardized": bool(standardized),
     }
-    model = {"terms": [term], "prior": prior, "family": {"sigma": given["sigma"]}, "method": method}
+    model: Record = {
+        "terms": [term],
+        "prior": prior,
+        "family": {"sigma": given["sigma"]},
+        "method": method,
+    }
+    model |= {"numeric": term["features"], "standardized": bool(standardized)}
     return (
-        {"rows": None}
+        {"rows": None, "preparation": None}
         | state
         | {
             "estimator": state["model"],
             "keywords": state["params"],
+            "run": state.get("run") and _run(state, tree["posterior"]),
             "model": model
             | {"fit_intercept": bool(given["fit_intercept"]), "penalty_factor": factor},
             "targets": {"labels": state["targets"], "name": state.get("y_name")},
         }
     )
+
+
+def _run(state: Record, posterior: Any) -> Record:
+    """The scales were in the group ``posterior`` alone."""
+    targets, draws = Targets(state["targets"]), []
+    for at, level in enumerate(state["run"]["levels"]):
+        names = "sigma", "b" if "b" in posterior else "tau"
+        sigma, scale = (targets.part(posterior[name].to_numpy(), -1, at) for name in names)
+        none = np.empty((*level.shape, 0))
+        draws.append({"level": level, "sigma": sigma, "scale": scale, "multipliers": none})
+    return {"sampler": state["run"]["sampler"], "draws": draws}
 
 
 def _expected_nonzero(state: Record, factor: Array | None) -> float:

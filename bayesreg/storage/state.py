@@ -2,15 +2,34 @@
 
 from typing import Any
 
-from bayesreg.inference import BayesianFit, Draws, Fit, PointFit, Run, posterior_from
-from bayesreg.inputs import Data, Schema, Targets
-from bayesreg.linalg import AbsentRows, Centre, Rows, Summary, Totals, compressed
-from bayesreg.model import PRIORS, GivenPenalty, Model, Normal, Prior, Sampling, Term
-from bayesreg.runtime import Array
+from scipy import sparse
+
+from bayesreg.inference import BayesianFit, Draws, Fit, PointFit, Run, design_of, posterior_from
+from bayesreg.inputs import Data, Formula, Schema, Targets, Variable
+from bayesreg.linalg import AbsentRows, Centre, Rows, SplitMatrix, Summary, Totals, compressed
+from bayesreg.model import (
+    PRIORS,
+    Centring,
+    GivenPenalty,
+    Model,
+    Normal,
+    Preparation,
+    Sampling,
+    Term,
+)
 from bayesreg.solvers import Curve
 
 type Record = dict[str, Any]
 
+_MODEL = (
+    "fit_intercept",
+    "penalty_factor",
+    "numeric",
+    "standardized",
+    "imputes",
+    "is_hierarchical",
+    "squared_penalty",
+)
 _TOTALS = (
     "n_rows",
     "weight",
@@ -27,10 +46,11 @@ def to_state(fit: Fit) -> Record:
     data = fit.data
     state = {
         "model": _model_state(fit.model),
-        "schema": _fields(data.schema, "width", "columns", "levels", "dims"),
+        "schema": _schema_state(data.schema),
         "targets": _fields(data.targets, "labels", "name"),
-        "rows": _fields(data.rows, "X", "y", "weights") if data.rows.in_memory else None,
+        "rows": _rows_state(data.rows) if data.rows.in_memory else None,
         **_fields(data, "labels", "given", "kept"),
+        "preparation": fit.preparation and _fields(fit.preparation, "features", "fill"),
         "summary": fit.summary and _summary_state(compressed(fit.summary)),
     }
     if isinstance(fit, PointFit):
@@ -39,27 +59,68 @@ def to_state(fit: Fit) -> Record:
             "curve": fit.curve and _fields(fit.curve, "lams", "mse", "se"),
         }
     assert isinstance(fit, BayesianFit)
-    run = fit.run and {"sampler": fit.run.sampler, "levels": [one.level for one in fit.run.draws]}
-    return state | {"run": run}
+    return state | {"run": fit.run and _run_state(fit.run, fit.centring)}
 
 
 def from_state(state: Record, tree: Any) -> Fit:
     model, schema, targets = (
         _model(**state["model"]),
-        Schema(**state["schema"]),
+        _schema(**state["schema"]),
         Targets(**state["targets"]),
     )
     data = Data(AbsentRows(""), schema, targets=targets).without_rows()
     if state["rows"]:
         data = Data(
-            Rows(**state["rows"]), schema, state["labels"], targets, state["given"], state["kept"]
+            _rows(**state["rows"]), schema, state["labels"], targets, state["given"], state["kept"]
         )
     summary = state["summary"] and restore_summary(**state["summary"])
+    preparation = state["preparation"] and Preparation(**state["preparation"])
     if isinstance(model.method, GivenPenalty):
         curve = state["curve"] and Curve(**state["curve"])
-        return PointFit.of(model, data, summary, model.design(summary), curve, state["coef"])
-    run = state["run"] and _run(tree["posterior"], model.prior, targets, **state["run"])
-    return posterior_from(model, data, summary or data.rows.summarise(model.fit_intercept), run=run)
+        return PointFit.of(
+            model, data, summary, model.design(summary), preparation, curve, state["coef"]
+        )
+    summary, design = (summary, model.design(summary)) if summary else design_of(model, data.rows)
+    run = state["run"] and _run(tree["posterior"], targets, **state["run"])
+    return posterior_from(model, data, summary, design, preparation, run)
+
+
+def _schema_state(schema: Schema) -> Record:
+    formula = schema.formula and {
+        **_fields(schema.formula, "text", "response", "has_intercept"),
+        "terms": [
+            [_fields(one, "text", "is_column", "is_factor") for one in term]
+            for term in schema.formula.terms
+        ],
+    }
+    return _fields(schema, "width", "columns", "levels", "dims", "gaps", "imputes") | {
+        "formula": formula
+    }
+
+
+def _schema(formula: Record | None = None, **fields: Any) -> Schema:
+    if formula is None:
+        return Schema(**fields)
+    terms = tuple(tuple(Variable(**one) for one in term) for term in formula["terms"])
+    response = formula["response"] and Variable(*formula["response"])
+    return Schema(
+        **fields, formula=Formula(formula["text"], response, terms, formula["has_intercept"])
+    )
+
+
+def _rows_state(rows: Rows) -> Record:
+    X = rows.X
+    if isinstance(X, SplitMatrix):
+        X = _fields(X, "dense", "positions") | _fields(X.rest, "data", "indices", "indptr", "shape")
+    return {"X": X, **_fields(rows, "y", "weights")}
+
+
+def _rows(X: Any, **rest: Any) -> Rows:
+    if isinstance(X, dict):
+        levels = sparse.csr_array((X["data"], X["indices"], X["indptr"]), X["shape"])
+        levels.check_format()
+        X = SplitMatrix(X["dense"], X["positions"], levels)
+    return Rows(X, **rest)
 
 
 def _fields(value: Any, *keys: str) -> Record:
@@ -69,11 +130,14 @@ def _fields(value: Any, *keys: str) -> Record:
 def _model_state(model: Model) -> Record:
     keys = ("lams",) if isinstance(model.method, GivenPenalty) else ("seed", "draws", "chains")
     return {
-        "terms": [_fields(term, "name", "features", "standardized") for term in model.terms],
+        "terms": [
+            _fields(term, "name", "features", "standardized", "is_factor", "mean_to")
+            for term in model.terms
+        ],
         "prior": {"name": model.prior.name, **vars(model.prior)},
         "family": _fields(model.family, "sigma"),
         "method": _fields(model.method, *keys),
-        **_fields(model, "fit_intercept", "penalty_factor"),
+        **_fields(model, *_MODEL),
     }
 
 
@@ -101,10 +165,13 @@ def restore_summary(totals: Record, **factored: Any) -> Summary:
     return Summary(Totals(**totals | centres), **factored)
 
 
-def _run(posterior: Any, prior: Prior, targets: Targets, sampler: str, levels: list[Array]) -> Run:
-    draws = []
-    for at, level in enumerate(levels):
-        names = "beta", "sigma", prior.scale_name
-        beta, sigma, scale = (targets.part(posterior[name].to_numpy(), -1, at) for name in names)
-        draws.append(Draws(beta, level, sigma, scale))
-    return Run(draws, sampler, {})
+def _run_state(run: Run, centring: Centring) -> Record:
+    """The group ``posterior`` has the slopes, unless it reports factors from their means."""
+    keys = ("level", "sigma", "scale", "multipliers", *["beta"] * bool(centring.terms))
+    return {"sampler": run.sampler, "draws": [_fields(one, *keys) for one in run.draws]}
+
+
+def _run(posterior: Any, targets: Targets, sampler: str, draws: list[Record]) -> Run:
+    slopes = posterior["beta"].to_numpy()
+    each = [{"beta": targets.part(slopes, -1, at)} | one for at, one in enumerate(draws)]
+    return Run([Draws(**one) for one in each], sampler, {})

@@ -10,6 +10,7 @@ CORES: dict[str, int | None] = {
     "lasso": 1,
     "samplers": 1,
     "convergence": 1,
+    "factors": 1,
     "evaluation": 1,
     "calls": 1,
     "scaling": 1,

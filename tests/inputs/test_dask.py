@@ -99,8 +99,10 @@ def test_a_folder_of_parquet_files(tmp_path):
         br.Ridge(1).fit(lazy.astype({"shop": "category"})[columns], lazy["y"])
     lazy = lazy.categorize("shop")
     ours, theirs = (
-        br.BayesianRidge().fit(data[columns], data[["y", "z"]]) for data in (lazy, frame)
+        br.BayesianRidge(lam=2.0).fit(data[columns], data[["y", "z"]]) for data in (lazy, frame)
     )
+    pooled = [br.BayesianRidge(random_state=0).fit(one[columns], one["y"]) for one in (lazy, frame)]
+    assert_allclose(*(one.coef_ for one in pooled), atol=0.02)
     assert_allclose(ours.summary(), theirs.summary(), **CLOSE)
     assert_allclose(ours.predict(lazy).compute(), theirs.predict(frame), **CLOSE)
     assert_allclose(ours.loo().predictions, theirs.loo().predictions, **CLOSE)

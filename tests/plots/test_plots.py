@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsRegressor
 
 import bayesreg as br
+from tests.cases import grouped
 
 AWKWARD = ["$^$ in $", "_hidden", "a<b & c", r"C:\new\$x", "long " * 30 + "1", "long " * 30 + "2"]
 
@@ -318,3 +319,19 @@ def test_refusals_name_the_way_out():
     for name in set(br.plots.__all__) - {"thresholding"}:
         with pytest.raises(TypeError, match="takes"):
             getattr(br.plots, name)(X)
+
+
+@pytest.mark.parametrize("per_sd", [False, True])
+def test_coefficients_ranks_by_what_it_draws_and_keeps_a_factor_together(per_sd):
+    table = grouped(200, 8).eval("x = x * 100")
+    model = br.BayesianRidge(formula="y ~ .", random_state=0).fit(table)
+    ax = br.plots.coefficients(model, top=8, per_sd=per_sd)
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    effects = pd.Series(model.coef_, model.features_)
+    if per_sd:
+        effects[["x", "z"]] *= table[["x", "z"]].std(ddof=0)
+    assert set(names) == set(effects.abs().nlargest(8).index)
+    (means,) = (line for line in ax.lines if line.get_label() == "posterior mean")
+    np.testing.assert_allclose(means.get_xdata(), effects[names])
+    columns = [name[0] for name in names]
+    assert columns == sorted(columns, key=columns.index)

@@ -83,6 +83,17 @@ def custom_model(output):
     assert numbers(output, "root mean square of # Monte Carlo errors")[0] < 1.5
 
 
+def partial_pooling(output):
+    few, alone, pooled, many, big_alone, big_pooled = numbers(
+        output, "has # houses. Alone it lies # from the mean county, and pooled #."
+    )
+    assert (few, many) == (2, 116)
+    assert 0 < pooled < alone / 2
+    assert big_pooled / big_alone > 0.8
+    ignored, known, new = numbers(output, "ignored: #") + numbers(output, "county: #")
+    assert known > max(ignored, new) + 0.05
+
+
 CHECKS = {
     "01_quick_start": (quick_start, 1),
     "02_map_is_ridge": (map_is_ridge, 3),
@@ -92,6 +103,7 @@ CHECKS = {
     "06_ridge_or_lasso": (ridge_or_lasso, 1),
     "07_walk_forward": (walk_forward, 1),
     "08_custom_model": (custom_model, 1),
+    "09_partial_pooling": (partial_pooling, 1),
 }
 
 

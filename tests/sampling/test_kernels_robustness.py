@@ -52,7 +52,7 @@ def test_draws_ignore_batch_sizes_and_pickling(kind, prior):
         before = pickle.dumps(state)
         batches.append(kernel.advance(state, rng, count))
         assert pickle.dumps(state) == before
-        state = State(*(field[-1] for field in batches[-1]))
+        state = batches[-1].at(-1)
     for expected, *parts in zip(whole, *batches, strict=True):
         np.testing.assert_array_equal(np.concatenate(parts), expected)
 

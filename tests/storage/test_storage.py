@@ -1,6 +1,7 @@
 import datetime
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import arviz as az
@@ -14,7 +15,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, PredefinedSplit, RepeatedKFold
 
 import bayesreg as br
-from tests.cases import BAYESIAN, MODELS, simulate
+from tests.cases import BAYESIAN, MODELS, grouped, simulate
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -201,3 +202,33 @@ def test_what_a_file_cannot_hold(tmp_path):
     odd = pd.DataFrame(X, [frozenset([row]) for row in range(12)])
     with pytest.raises(TypeError, match="cannot hold the frozenset"):
         br.BayesianRidge().fit(odd, y).save(tmp_path / "odd.nc")
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("n", "levels"), [(60, 5), (1300, 550)])
+def test_formulas_factors_and_gaps_are_saved(model, n, levels, tmp_path):
+    table = grouped(n, levels)
+    table = table.assign(z=table["z"].mask(table["x"] > 3))
+    keywords = {"draws": 50} if model in BAYESIAN else {"lam": 2.0}
+    with warnings.catch_warnings(action="ignore"):  # of short chains and unseen levels
+        fitted = model(formula="y ~ x + log(z) + (1 | g) + x:h", missing="impute", **keywords)
+        loaded, new = round_trip(fitted.fit(table), tmp_path), table[:20].replace("g001", "new")
+        assert_array_equal(loaded.predict(new), fitted.predict(new))
+        assert_array_equal(loaded.coef_, fitted.coef_)
+        if model in BAYESIAN:
+            assert_frame_equal(loaded.predict_interval(new), fitted.predict_interval(new))
+            assert_frame_equal(loaded.scales(), fitted.scales())
+
+
+def test_a_formula_in_a_file_cannot_run_code(tmp_path):
+    table, path = grouped(60, 5), tmp_path / "model.nc"
+    br.Ridge(1.0, formula="y ~ x + log(z)").fit(table).save(path)
+    tree = xr.load_datatree(path, engine="h5netcdf")
+    text = tree["bayesreg"]["state"].values.tobytes().decode()
+    text = text.replace("log(z)", f"open('{(tmp_path / 'made').as_posix()}', 'w')")
+    state = ("state_size", np.frombuffer(text.encode(), np.uint8))
+    tree["bayesreg"] = tree["bayesreg"].to_dataset().drop_vars("state").assign(state=state)
+    tree.to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match="cannot compute"):
+        br.load(path).predict(table)
+    assert not (tmp_path / "made").exists()

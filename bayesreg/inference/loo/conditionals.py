@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.inference.posterior.exact import RidgePosterior
-from bayesreg.linalg import Deletions, Design, Geometry, Rows, ridge_terms, sets_own_scales
+from bayesreg.linalg import (
+    Deletions,
+    Design,
+    Geometry,
+    Rows,
+    ridge_terms,
+    sets_own_scales,
+    take_columns,
+)
 from bayesreg.model import Scales, sigma_is_free, tied_variance
-from bayesreg.runtime import Array
+from bayesreg.runtime import Array, Indices
 from bayesreg.statistics import Mixture
 
 _DOMINANT = 0.75  # one row's share of a column's sum of squares
@@ -96,18 +104,23 @@ def exact_scores(posterior: RidgePosterior, rows: Geometry) -> LooScores:
     return LooScores.of(given, -log_inverse, weights, needs_refit, rescales)
 
 
-def masks_an_effect(design: Design, rows: Rows, errors: Array) -> np.ndarray:
+def masks_an_effect(design: Design, rows: Rows, errors: Array, numeric: Indices) -> np.ndarray:
     """The rows that dominate a column which, in the other rows, explains the held-out ``errors``.
 
     Such a row holds the column's slope and prior scale near 0. The posterior without it lies where
     no draw goes, so the importance weights look well behaved.
     """
     weights, totals = rows.precisions, design.totals
-    masking, penalised = np.zeros(len(rows), dtype=bool), design.scaling.penalised
+    masking, penalised = (
+        np.zeros(len(rows), dtype=bool),
+        np.intersect1d(design.scaling.penalised, numeric),
+    )
     squares = np.square(totals.x_centre.deviations(rows.X)) * weights[:, None]
     for column in penalised[(squares.max(axis=0) > _DOMINANT * totals.x_squares)[penalised]]:
         others = np.arange(len(rows)) != (row := squares[:, column].argmax())
-        rest = Rows(rows.X[others, column, None], errors[others, None], weights[others])
+        rest = Rows(
+            take_columns(rows.X, column[None])[others], errors[others, None], weights[others]
+        )
         _, _, explained, unexplained = rest.summarise(totals.centred)
         masking[row] |= len(rest) * np.sum(explained**2) > _CLEAR_SCORE**2 * unexplained[0] > 0
     return masking

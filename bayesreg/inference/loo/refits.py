@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.inference.bayesian import BayesianFit, needed_run, posterior_of
+from bayesreg.inference.bayesian import BayesianFit, design_of, needed_run, posterior_of
 from bayesreg.inference.existence import is_improper
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import Rows, designs_without
+from bayesreg.linalg import LevelDesign, Rows, designs_without
 from bayesreg.runtime import nested, tracked
 from bayesreg.solvers import path_coefficients, solve_ridge
 from bayesreg.statistics import Mixture
@@ -38,6 +38,8 @@ def refits(
         return
     left_out, own_scales = rows[chosen].load(), rescales[chosen].any(axis=1)
     designs = designs_without(fit.design, rows, chosen, own_scales)
+    if isinstance(fit.design, LevelDesign):
+        designs = (design_of(fit.model, rows.without(row))[1] for row in chosen.tolist())
     for at, design in enumerate(tracked(designs, len(chosen), "Refitting")):
         row, scales = (
             int(chosen[at]),
@@ -60,6 +62,6 @@ def _score(spec: Spec, target: int, row: int, left_out: Rows) -> HeldOut:
     with nested():
         run = needed_run(spec, sampling._replace(seed=[sampling.seed, 3, row]))
     posterior = posterior_of(spec, run, target)
-    predictive = posterior.predictive(left_out.X, left_out.precisions)
+    predictive = posterior.predictive(left_out)
     centred = replace(predictive, loc=predictive.loc - posterior.observed(left_out))
     return HeldOut.of(posterior.log_predictive(left_out)[0], centred)

@@ -10,7 +10,7 @@ import xarray as xr
 from arviz_stats import ELPDDataLOO
 
 from bayesreg.inputs import Data
-from bayesreg.runtime import Array, listed
+from bayesreg.runtime import Array, Indices, listed
 
 
 @dataclass(kw_only=True, repr=False)
@@ -45,6 +45,7 @@ class LooResult(ELPDDataLOO):
     refitted: pd.Index
     undefined: pd.Index
     method: str
+    groups: Indices | None
     crowding: float  # as in ``cross_validated_se``
 
     def summary(self) -> pd.DataFrame:
@@ -67,7 +68,12 @@ class LooResult(ELPDDataLOO):
                 f"elpd leaves out the row(s) {listed(self.undefined)}, which have no held-out "
                 "density: without such a row, y is constant or an exact function of X."
             )
-        return f"Leave-one-out on {len(self.weights):,} rows ({self.method}{refits}).", notes
+        kind = (
+            "Leave-one-out on"
+            if self.groups is None
+            else f"Leaving out each of {self.groups.max() + 1:,} groups of"
+        )
+        return f"{kind} {len(self.weights):,} rows ({self.method}{refits}).", notes
 
     def __str__(self) -> str:
         (header, notes), table = self._lines(), self.summary()

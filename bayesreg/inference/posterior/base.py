@@ -20,7 +20,10 @@ class Bounds(NamedTuple):
 
 
 class Posterior(ABC):
-    """The posterior for one target. Predictions are of y less its centre."""
+    """The posterior for one target. Predictions are of y less its centre.
+
+    ``coef`` has the raw slopes, and ``coef_sd`` and ``coef_bounds`` describe the reported ones.
+    """
 
     coef: Array
     level: float
@@ -38,8 +41,19 @@ class Posterior(ABC):
     def coef_bounds(self, prob: float) -> Bounds: ...
 
     @abstractmethod
-    def predictive(self, X: Array, weights: Array) -> Mixture:
-        """The distribution of new rows. An infinite weight leaves the noise out."""
+    def combine(self, weights: Array, prob: float) -> tuple[Array, Bounds]:
+        """The sd and bounds of each row of ``weights`` times the raw slopes."""
+
+    @abstractmethod
+    def predictive(self, rows: Rows) -> Mixture:
+        """The distribution of new rows. An infinite weight leaves the noise out.
+
+        Their ``unseen`` is as from ``Spec.unseen_loads``.
+        """
+
+    @abstractmethod
+    def scale_quantile(self, probabilities: Array) -> Array:
+        """Probabilities x the prior's scales, which are one unless each term has its own."""
 
     @abstractmethod
     def log_lam_quantile(self, probabilities: Array) -> Array: ...
@@ -48,7 +62,7 @@ class Posterior(ABC):
     def sigma_quantile(self, probabilities: Array) -> Array: ...
 
     @abstractmethod
-    def predictive_sd(self, X: Array, weights: Array) -> Array: ...
+    def predictive_sd(self, rows: Rows) -> Array: ...
 
     @abstractmethod
     def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
@@ -60,7 +74,7 @@ class Posterior(ABC):
 
     def log_predictive(self, rows: Rows) -> Array:
         def average(new: Rows) -> tuple[Array, np.ndarray]:
-            mixture = self.predictive(new.X, new.precisions)
+            mixture = self.predictive(new)
             return self._average(mixture.log_components(self.observed(new)))
 
         parts = (average(rows[piece]) for piece in blocks(len(rows), self.components, least=64))

@@ -6,19 +6,21 @@ stage is sampled, and bridge sampling gives the ratio of neighbouring stages' no
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
+from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Problem, Rows, row_squares
-from bayesreg.model import Prior
 from bayesreg.runtime import Array
 from bayesreg.sampling.kernel import joint_kernel_for
 from bayesreg.sampling.share import ShareHyperprior
 from bayesreg.sampling.state import State
+from bayesreg.sampling.term_basis import TermBasis, TermChain
 from bayesreg.statistics import Mixture
 
 _DRAWS, _CYCLES = 400, 3
@@ -49,7 +51,7 @@ class _Predictions(NamedTuple):
         return float(np.mean(centred.log_density(variance) - self.log_density(variance)))
 
 
-def bridged_log_density(posterior: Posterior, prior: Prior, draws: State, row: Rows) -> float:
+def bridged_log_density(posterior: Posterior, spec: Spec, draws: State, row: Rows) -> float:
     """``draws`` are from the posterior, which has not seen ``row``."""
     design, rng = posterior.design, np.random.default_rng(0)
     problem, located = design.problem(posterior.target), design.locate(row.X)
@@ -67,9 +69,7 @@ def bridged_log_density(posterior: Posterior, prior: Prior, draws: State, row: R
             problem.dof + 1,
         )
         start = draws.at(-1)
-        kernel = joint_kernel_for(joined)(
-            joined, ShareHyperprior(posterior.scales), prior, start, _CYCLES
-        )
+        kernel = _joint_chain(spec, joined, start, _CYCLES)
         draws = kernel.advance(start, rng, kernel.tune + _DRAWS).at(slice(kernel.tune, None))
         after = _predict(posterior, draws, row)
         total += _log_ratio(
@@ -80,12 +80,13 @@ def bridged_log_density(posterior: Posterior, prior: Prior, draws: State, row: R
 
 
 def _predict(posterior: Posterior, draws: State, row: Rows) -> _Predictions:
-    found, X, y = [], row.X.repeat(2, axis=0), posterior.observed(row)[0]
-    for _, local, sigma, scale in zip(*draws, strict=True):
+    # The row with no noise, and with so much that nothing else counts.
+    twice = replace(row[np.zeros(2, np.intp)], weights=np.array([np.inf, 1e-200]))
+    found, y = [], posterior.observed(row)[0]
+    for local, sigma, scale in zip(draws.local, draws.sigma, draws.scale, strict=True):
         known = posterior.scales._replace(learns_ratio=False, log_ratio=2 * math.log(sigma / scale))
         ridge = RidgePosterior(posterior.design.rescaled(np.sqrt(local)), known, posterior.target)
-        # With no noise, and with so much that nothing else counts.
-        mixture = ridge.predictive(X, np.array([np.inf, 1e-200]))
+        mixture = ridge.predictive(twice)
         without, noise = mixture.scale[:, 0] ** 2 * [1, 1e-200]
         found.append((mixture.loc[0, 0] - y, without / noise, noise))
     error, spread, noise = np.transpose(found)
@@ -113,3 +114,13 @@ def _log_ratio(before: Array, after: Array) -> float:
 
     both = np.concatenate([before, after])
     return optimize.brentq(imbalance, both.min() - 1, both.max() + 1)
+
+
+def _joint_chain(spec: Spec, problem: Problem, start: State, thin: int) -> Any:
+    """A chain that needs no trial, on other rows of the design's columns."""
+    arguments = ShareHyperprior(spec.scales), spec.prior, start, thin
+    if spec.hierarchy is None:
+        return joint_kernel_for(problem)(problem, *arguments)
+    basis = TermBasis(spec.hierarchy, spec.prior, problem, np.arange(len(start.theta)))
+    kernel = joint_kernel_for(basis.problem)(basis.problem, *arguments, terms=basis.terms)
+    return TermChain(kernel, basis)

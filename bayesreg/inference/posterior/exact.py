@@ -14,7 +14,7 @@ from scipy import optimize, special
 
 from bayesreg.inference.posterior.base import Bounds, Posterior
 from bayesreg.linalg import Design, Located, Rotated, Rows, row_squares
-from bayesreg.model import Scales, log_marginal, sigma_is_free, tied_variance
+from bayesreg.model import Centring, Scales, log_marginal, sigma_is_free, tied_variance
 from bayesreg.runtime import Array, Indices, blocks
 from bayesreg.sampling.state import State
 from bayesreg.statistics import Mixture, Rule, integrate
@@ -25,8 +25,11 @@ _TOLERATED_ERROR = 1e-8
 class RidgePosterior(Posterior):
     """The exact posterior for one target, by quadrature."""
 
-    def __init__(self, design: Design, scales: Scales, target: int) -> None:
+    def __init__(
+        self, design: Design, scales: Scales, target: int, centring: Centring | None = None
+    ) -> None:
         super().__init__(design, scales, target)
+        self.centring = centring or Centring()
         self._integrate(design.quick_rotation)
         errors = self.spectrum.rounding_error(np.exp(self.rule.nodes))
         if np.sum(self.rule.weights * errors) > _TOLERATED_ERROR:
@@ -89,7 +92,7 @@ class RidgePosterior(Posterior):
         nodes = self.rule.nodes if nodes is None else nodes
         variances, noise = self._given(nodes)
         spread = coordinates**2 @ variances.T
-        if self.spectrum.has_null_space:
+        if in_null_space.any():
             spread += np.outer(in_null_space, np.exp(-nodes))
         spread *= noise
         if self.spectrum.rank == self.design.dof and self.scales.learns_sigma:
@@ -99,14 +102,24 @@ class RidgePosterior(Posterior):
         loc = coordinates @ (variances * self._pull).T
         return Mixture(loc, np.sqrt(spread, out=spread), self.rule.weights, self.dof)
 
-    def _located(self, rows: Located, noise: Array | float, nodes: Array | None = None) -> Mixture:
-        flat = row_squares(rows.flat) + noise
-        mixture = self._mixture(*self.spectrum.split(rows.reduced), flat, nodes)
+    def _parts(self, rows: Located, new: Rows | None) -> tuple[Array, Array, Array]:
+        """What ``_mixture`` takes, for plain combinations or for ``new`` rows."""
+        (coordinates, in_null_space), flat = (
+            self.spectrum.split(rows.reduced),
+            row_squares(rows.flat),
+        )
+        if new is not None:
+            flat += 1 / new.precisions
+            in_null_space += 0.0 if new.unseen is None else new.unseen.sum(axis=1)
+        return coordinates, in_null_space, flat
+
+    def _located(self, rows: Located, new: Rows | None, nodes: Array | None = None) -> Mixture:
+        mixture = self._mixture(*self._parts(rows, new), nodes)
         mixture.loc[:] += rows.base[:, self.target, None]
         return mixture
 
-    def predictive(self, X: Array, weights: Array) -> Mixture:
-        return self._located(self.design.locate(X), 1 / weights)
+    def predictive(self, rows: Rows) -> Mixture:
+        return self._located(self.design.locate(rows.X), rows)
 
     def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
         densities, _, missed = self.rule.reweigh(log_components)
@@ -121,7 +134,7 @@ class RidgePosterior(Posterior):
 
         def joint(nodes: Array) -> Array:
             with np.errstate(over="ignore"):
-                given = self._located(located, 1 / row.precisions, nodes).log_components(y)[0]
+                given = self._located(located, row, nodes).log_components(y)[0]
             return self.log_density(nodes) + given
 
         return integrate(joint, *self._landmarks).log_mass - self.rule.log_mass
@@ -145,11 +158,24 @@ class RidgePosterior(Posterior):
         given_lam = coordinates**2 @ directions + in_null_space * null_space + flat * noise
         return np.sqrt(given_lam + row_squares(coordinates @ root))
 
-    def _located_sd(self, rows: Located, noise: Array | float) -> Array:
-        return self._sd(*self.spectrum.split(rows.reduced), row_squares(rows.flat) + noise)
+    def predictive_sd(self, rows: Rows) -> Array:
+        return self._sd(*self._parts(self.design.locate(rows.X), rows))
 
-    def predictive_sd(self, X: Array, weights: Array) -> Array:
-        return self._located_sd(self.design.locate(X), 1 / weights)
+    def combine(self, weights: Array, prob: float) -> tuple[Array, Bounds]:
+        located = self.design.locate_slopes(weights)
+        sd, bounds = self._sd(*self._parts(located, None)), Bounds(*np.zeros((3, len(weights))))
+        if (varies := sd > 0).any():
+            found = _bounds(self._located(Located(*(part[varies] for part in located)), None), prob)
+            for values, part in zip(bounds, found, strict=True):
+                values[varies] = part
+        return sd, bounds
+
+    def _combined(self) -> Iterator[tuple[Indices, Array]]:
+        """Blocks of the features that are no single penalised slope, with their weights."""
+        features = np.union1d(self.design.scaling.unpenalised, self.centring.changed)
+        for piece in blocks(len(features), self.design.width) if len(features) else ():
+            reported = features[piece, None] == np.arange(self.design.width)
+            yield features[piece], self.centring.on_raw(reported.astype(float))
 
     def _axes(self) -> Iterator[tuple[np.ndarray, Array, tuple[Array, Array]]]:
         """Blocks of the penalised features, with their divisors and their parts in the spectrum."""
@@ -166,24 +192,18 @@ class RidgePosterior(Posterior):
         for features, divisor, (coordinates, unseen) in self._axes():
             finite = self._sd(coordinates, unseen, 0.0) / divisor
             sd[features] = np.where(is_unbounded & (unseen > 1e-12), np.inf, finite)
-        sd[self.design.scaling.unpenalised] = self._located_sd(self.design.locate_unpenalised(), 0)
+        for features, weights in self._combined():
+            sd[features] = self._sd(*self._parts(self.design.locate_slopes(weights), None))
         return sd
 
     def coef_bounds(self, prob: float) -> Bounds:
-        bounds, unpenalised = (
-            Bounds(*np.zeros((3, self.design.width))),
-            self.design.scaling.unpenalised,
-        )
-
-        def describe(features: Indices, mixture: Mixture, divisor: Array | float) -> None:
-            bounds.lower[features], bounds.upper[features] = mixture.interval(prob).T / divisor
-            bounds.p_positive[features] = np.clip(1 - mixture.cdf(np.zeros(len(features))), 0, 1)
-
+        table = np.zeros((3, self.design.width))
         for features, divisor, parts in self._axes():
-            describe(features, self._mixture(*parts, 0.0), divisor)
-        if len(unpenalised):
-            describe(unpenalised, self._located(self.design.locate_unpenalised(), 0.0), 1.0)
-        return bounds
+            lower, upper, positive = _bounds(self._mixture(*parts, 0.0), prob)
+            table[:, features] = lower / divisor, upper / divisor, positive
+        for features, weights in self._combined():
+            table[:, features] = self.combine(weights, prob)[1]
+        return Bounds(*table)
 
     @cached_property
     def fine_rule(self) -> Rule:
@@ -195,8 +215,18 @@ class RidgePosterior(Posterior):
     def sigma_quantile(self, probabilities: Array) -> Array:
         if not sigma_is_free(self.scales):
             return np.sqrt(tied_variance(self.scales, self.log_lam_quantile(probabilities)))
+        return self._root_quantile(probabilities, 1.0)
+
+    def scale_quantile(self, probabilities: Array) -> Array:
+        if sigma_is_free(self.scales):
+            return self._root_quantile(probabilities, np.exp(-self.fine_rule.nodes))[:, None]
+        log_ratio = self.log_lam_quantile(1 - probabilities)
+        return np.sqrt(tied_variance(self.scales, log_ratio) * np.exp(-log_ratio))[:, None]
+
+    def _root_quantile(self, probabilities: Array, factors: Array | float) -> Array:
+        """Of the root of a free sigma's square times these factors of the fine rule's nodes."""
         rule = self.fine_rule
-        half_misfit, mass = self._given(rule.nodes)[1] * self.dof / 2, rule.weights
+        half_misfit, mass = self._given(rule.nodes)[1] * factors * self.dof / 2, rule.weights
 
         def excess(log_variance: float, probability: float) -> float:
             below = special.gammaincc(self.dof / 2, half_misfit * math.exp(-log_variance))
@@ -225,6 +255,11 @@ class RidgePosterior(Posterior):
             coordinates -= self.spectrum.project(theta)
         theta = theta + self.spectrum.expand(coordinates)
         return State(theta, np.broadcast_to(1.0, theta.shape), sigma, scale)
+
+
+def _bounds(mixture: Mixture, prob: float) -> Bounds:
+    lower, upper = mixture.interval(prob).T
+    return Bounds(lower, upper, np.clip(1 - mixture.cdf(np.zeros(len(lower))), 0, 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,15 @@
 """The posterior that draws describe."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from bayesreg.inference.draws import Draws
 from bayesreg.inference.posterior.base import Bounds, Posterior
-from bayesreg.inference.posterior.draws import Draws
 from bayesreg.inference.posterior.exact import RidgePosterior
-from bayesreg.linalg import Design, Rows, column_squares, row_squares
-from bayesreg.model import Prior, Scales, lam_at
+from bayesreg.inference.spec import Spec
+from bayesreg.linalg import Design, LevelDesign, Rows, centred_product, column_squares, row_squares
 from bayesreg.runtime import Array, blocks, tracked
 from bayesreg.sampling.state import State
 from bayesreg.statistics import Mixture, exp_from_peak
@@ -22,39 +23,52 @@ _FAR_SCORE = 4.5  # standard deviations from a column's mean
 class SampledPosterior(Posterior):
     """Summaries and predictions from chains of draws."""
 
-    def __init__(
-        self, design: Design, scales: Scales, target: int, draws: Draws, prior: Prior
-    ) -> None:
-        super().__init__(design, scales, target)
-        self.draws, self.components, self.prior = draws, draws.sigma.size, prior
+    def __init__(self, spec: Spec, target: int, draws: Draws) -> None:
+        super().__init__(spec.design, spec.scales, target)
+        self.spec, self.draws, self.components = spec, draws, draws.sigma.size
         # A constant column keeps its prior, whose mean is known without Monte Carlo error.
-        self.coef = np.where(design.totals.x_squares > 0, draws.beta.mean(axis=(0, 1)), 0.0)
+        self.coef = np.where(self.design.totals.x_squares > 0, draws.beta.mean(axis=(0, 1)), 0.0)
         self.level, self.sigma = float(draws.level.mean()), float(draws.sigma.mean())
+
+    def _reported(self) -> Array:
+        return self.spec.centring.report(self.draws.pooled().beta)[0]
 
     @cached_property
     def coef_sd(self) -> Array:
-        beta = self.draws.pooled().beta
+        beta, mean = self._reported(), self.spec.centring.report(self.coef)[0]
         pieces = blocks(beta.shape[1], len(beta), least=64)
-        squares = [column_squares(beta[:, piece] - self.coef[piece]) for piece in pieces]
-        sd = np.sqrt(np.concatenate(squares) / len(beta))
-        keeps_prior = (self.design.totals.x_squares == 0) & (sd > 0)  # a constant column does
-        return sd if self.prior.has_variance else np.where(keeps_prior, np.inf, sd)
+        sd = np.sqrt(
+            np.concatenate([column_squares(beta[:, piece] - mean[piece]) for piece in pieces])
+            / len(beta)
+        )
+        if not self.spec.prior.has_variance:
+            keeps_prior = self.design.scaling.penalised[self.spec.own_columns[0]]
+            sd[keeps_prior[self.design.totals.x_squares[keeps_prior] == 0]] = np.inf
+        return sd
 
     def coef_bounds(self, prob: float) -> Bounds:
-        beta = self.draws.pooled().beta
-        bounds = Bounds(*np.empty((3, beta.shape[1])))
-        for piece in blocks(beta.shape[1], len(beta), least=64):
-            ordered = np.ascontiguousarray(beta[:, piece].T)
-            ordered.sort(axis=1)
-            for end, tail in (bounds.lower, (1 - prob) / 2), (bounds.upper, (1 + prob) / 2):
-                below, share = divmod(tail * (len(beta) - 1), 1)
-                pair = ordered[:, [int(below), min(int(below) + 1, len(beta) - 1)]]
-                end[piece] = pair @ [1 - share, share]
-            bounds.p_positive[piece] = np.mean(ordered > 0, axis=1)
-        return bounds
+        return _bounds(self._reported(), prob)
 
-    def predictive(self, X: Array, weights: Array) -> Mixture:
-        return given_draws(self.design, self.draws.pooled(), X, weights)
+    def combine(self, weights: Array, prob: float) -> tuple[Array, Bounds]:
+        values = self.draws.pooled().beta @ weights.T
+        return values.std(axis=0), _bounds(values, prob)
+
+    def predictive(self, rows: Rows) -> Mixture:
+        mixture = given_draws(self.design, self.draws.pooled(), rows)
+        if rows.unseen is None:
+            return mixture
+        return replace(
+            mixture, scale=np.sqrt(mixture.scale**2 + rows.unseen @ self._level_variances.T)
+        )
+
+    @cached_property
+    def _level_variances(self) -> Array:
+        """Draws x scales: the prior variance of a new level's effect."""
+        variances = self.draws.pooled().term_scales ** 2
+        if self.spec.hierarchy is None:  # where the user gave the scale, levels share its prior
+            rng = np.random.default_rng(0)
+            variances *= [[self.spec.prior.mixing.draw(rng)] for _ in variances]
+        return variances
 
     def _average(self, log_components: Array) -> tuple[Array, np.ndarray]:
         peak, terms = exp_from_peak(log_components)
@@ -65,41 +79,44 @@ class SampledPosterior(Posterior):
 
     def _log_predictive_of_outliers(self, rows: Rows) -> Array:
         """Given its local variances a draw is a ridge model, where all else can be integrated."""
-        densities = []
-        for local in self._states(_DRAWS_FOR_OUTLIERS).local:
+        if isinstance(self.design, LevelDesign):  # so many rows leave little doubt about the scales
+            return self.predictive(rows).logpdf(self.observed(rows))
+        densities, states = [], self._states(_DRAWS_FOR_OUTLIERS)
+        for local, multipliers in zip(states.local, states.multipliers, strict=True):
             ridge = RidgePosterior(self.design.rescaled(np.sqrt(local)), self.scales, self.target)
-            densities.append(ridge.log_predictive(rows))
+            has_terms = rows.unseen is not None and multipliers.size
+            densities.append(
+                ridge.log_predictive(
+                    replace(rows, unseen=rows.unseen * multipliers**2) if has_terms else rows
+                )
+            )
         peak, terms = exp_from_peak(np.transpose(densities))
         total = peak + np.log(terms.mean(axis=1))
         # An outlier in X can call for local variances that no draw comes near.
-        totals = self.design.totals
-        scores = np.abs(totals.x_centre.deviations(rows.X)) / np.where(
-            totals.x_squares > 0, totals.spread, np.inf
-        )
-        is_far = scores.max(axis=1) > _FAR_SCORE
-        far = np.flatnonzero(
-            is_far | (terms.sum(axis=1) ** 2 < _FEWEST_LOCAL_DRAWS * row_squares(terms))
-        )
+        totals, numeric = self.design.totals, self.spec.model.numeric
+        spread = np.where(totals.x_squares > 0, totals.spread, np.inf)
+        scores = (np.abs(totals.x_centre.deviations(rows.X)) / spread)[:, numeric]
+        is_far = (scores.max(axis=1, initial=0) > _FAR_SCORE) & (not self.spec.prior.is_normal)
+        is_far |= terms.sum(axis=1) ** 2 < _FEWEST_LOCAL_DRAWS * row_squares(terms)
+        far = np.flatnonzero(is_far if rows.unseen is None else is_far & ~rows.unseen.any(axis=1))
         for row in tracked(far.tolist(), len(far), "Scoring outliers"):
             from bayesreg.inference.posterior.bridging import bridged_log_density  # loads numba
 
             total[row] = bridged_log_density(
-                self, self.prior, self._states(400), rows[row : row + 1]
+                self, self.spec, self._states(400), rows[row : row + 1]
             )
         return total
 
     def _states(self, most: int) -> State:
-        """Some of the draws, with local variances drawn to go with them."""
-        draws = self.draws.thinned(most).pooled()
-        standardised = draws.standardised(self.design)
-        local = self.prior.draw_local(standardised, np.random.default_rng(0))
-        return State(standardised * draws.scale[:, None], local, draws.sigma, draws.scale)
+        return self.spec.states(self.draws.thinned(most).pooled(), np.random.default_rng(0))
 
-    def predictive_sd(self, X: Array, weights: Array) -> Array:
-        deviations = self.design.totals.x_centre.deviations(X)
-        slopes, level = self._covariance_root
-        noise = np.mean(self.draws.sigma**2) / weights
-        return np.sqrt(row_squares(deviations @ slopes.T + level) + noise)
+    def predictive_sd(self, rows: Rows) -> Array:
+        root, offset = self._covariance_root
+        deviations = centred_product(rows.X, self.design.totals.x_centre, root) + offset
+        noise = np.mean(self.draws.sigma**2) / rows.precisions
+        if rows.unseen is not None:
+            noise += rows.unseen @ self._level_variances.mean(axis=0)
+        return np.sqrt(row_squares(deviations) + noise)
 
     @cached_property
     def _covariance_root(self) -> tuple[Array, Array]:
@@ -108,19 +125,39 @@ class SampledPosterior(Posterior):
         root /= np.sqrt(len(root))
         if len(root) > 4 * root.shape[1]:
             root = np.linalg.qr(root, mode="r")
-        return root[:, :-1], root[:, -1]
+        return np.ascontiguousarray(root[:, :-1].T), root[:, -1]
 
     def log_lam_quantile(self, probabilities: Array) -> Array:
-        lams = lam_at(self.draws.sigma, self.draws.scale, self.prior.exponent)
-        return np.quantile(np.log(lams), probabilities)
+        return np.quantile(
+            self.spec.log_lam(self.draws.sigma, self.draws.term_scales[..., 0]), probabilities
+        )
 
     def sigma_quantile(self, probabilities: Array) -> Array:
         return np.quantile(self.draws.sigma, probabilities)
 
+    def scale_quantile(self, probabilities: Array) -> Array:
+        return np.quantile(self.draws.pooled().term_scales, probabilities, axis=0)
 
-def given_draws(design: Design, draws: Draws, X: Array, weights: Array) -> Mixture:
+
+def _bounds(draws: Array, prob: float) -> Bounds:
+    """Of each column."""
+    bounds = Bounds(*np.empty((3, draws.shape[1])))
+    for piece in blocks(draws.shape[1], len(draws), least=64):
+        ordered = np.array(draws[:, piece].T, order="C")
+        ordered.sort(axis=1)
+        for end, tail in (bounds.lower, (1 - prob) / 2), (bounds.upper, (1 + prob) / 2):
+            below, share = divmod(tail * (len(draws) - 1), 1)
+            end[piece] = ordered[:, [int(below), min(int(below) + 1, len(draws) - 1)]] @ [
+                1 - share,
+                share,
+            ]
+        bounds.p_positive[piece] = np.mean(ordered > 0, axis=1)
+    return bounds
+
+
+def given_draws(design: Design, draws: Draws, rows: Rows) -> Mixture:
     """The rows' normal densities under each of the pooled draws."""
-    loc = design.totals.x_centre.deviations(X) @ draws.beta.T
+    loc, weights = centred_product(rows.X, design.totals.x_centre, draws.beta.T), rows.precisions
     loc += draws.level
     alike = len(weights) and np.all(weights == weights[0])
     scale = draws.sigma / np.sqrt(weights[: 1 if alike else None, None])

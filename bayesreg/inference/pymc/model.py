@@ -9,8 +9,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import Rows
-from bayesreg.model import sigma_is_free
+from bayesreg.linalg import Centre, LevelDesign, Matrix, Rows, SplitMatrix
+from bayesreg.model import INTERCEPT, sigma_is_free
 from bayesreg.runtime import Array
 
 # PyMC and PyTensor change process-wide settings while they build and sample a model.
@@ -21,9 +21,11 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
     """Without ``rows`` in memory, the same likelihood is written with the design's summary."""
     design = spec.design
     by_target = tuple(spec.targets.coords)
+    penalised, (own, levels) = spec.schema.features[design.scaling.penalised], spec.own_columns
     coords = {
-        "feature": spec.schema.features,
-        "penalised": spec.schema.features[design.scaling.penalised],
+        **spec.coords,
+        "penalised": penalised[own],
+        "level": penalised[levels],
         "flat_direction": range(len(design.coupling)),
         **spec.targets.coords,
     }
@@ -33,9 +35,7 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
 
     with PYMC_LOCK, pm.Model(coords=coords, model=None) as model:
         sigma, scale = _declare_scales(spec, each(spec.y_units), by_target)
-        unit = each(spec.theta_units[:, None])
-        dims = (*by_target, "penalised")
-        theta = spec.prior.pymc_coefficients(scale[..., None] / unit, dims) * unit
+        theta = _declare_theta(spec, sigma, scale, each(spec.theta_units[:, None]), by_target)
         flat = pt.zeros(each(design.flat_fit.T).shape)
         if len(design.coupling):
             flat = pm.Flat("flat", dims=(*by_target, "flat_direction"))
@@ -47,21 +47,68 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
             beta = slopes[..., design.scaling.penalised].set(beta)
         if len(design.scaling.unpenalised):
             beta = beta[..., design.scaling.unpenalised].set(flat @ design.flat_slopes.T)
-        beta = pm.Deterministic("beta", beta, dims=(*by_target, "feature"))
         level = each(design.totals.y_centre.mean) + (flat * design.flat_level).sum(axis=-1)
-        pm.Deterministic("intercept", level - beta @ design.totals.x_centre.mean, dims=by_target)
+        _declare_reported(spec, beta, level - beta @ design.totals.x_centre.mean, by_target)
+        if (squared := spec.model.squared_penalty) is not None:
+            pm.Potential(
+                "squares", -(beta**2 @ (squared * design.scaling.scale**2)) / (2 * sigma**2)
+            )
 
-        if rows is None or not rows.in_memory:
+        if rows is not None and rows.in_memory:
+            model.add_coord("obs", range(len(rows)))
+            mean = level[..., None] + _centred_product(rows.X, design.totals.x_centre, beta)
+            observed = {"observed": each(rows.y.T), "dims": (*by_target, "obs")}
+            spec.model.family.pymc_observed(mean, sigma[..., None], rows.weights, **observed)
+        elif not isinstance(design, LevelDesign):  # its step method has the likelihood
             misfit = ((each(design.response.T) - theta @ design.matrix.T) ** 2).sum(axis=-1)
             gap = each(design.flat_fit.T) - theta @ design.coupling.T - flat
             misfit += (gap**2).sum(axis=-1) + each(design.outside)
             pm.Potential("y", -design.totals.n_rows * pt.log(sigma) - misfit / (2 * sigma**2))
-        else:
-            model.add_coord("obs", range(len(rows)))
-            mean = level[..., None] + beta @ design.totals.x_centre.deviations(rows.X).T
-            observed = {"observed": each(rows.y.T), "dims": (*by_target, "obs")}
-            spec.model.family.pymc_observed(mean, sigma[..., None], rows.weights, **observed)
     return model
+
+
+def _declare_theta(spec: Spec, sigma: Any, scale: Any, unit: Any, dims: tuple[str, ...]) -> Any:
+    """The penalised coefficients, with each term's scale where it has its own."""
+    scales, (own, levels) = scale[..., None], spec.own_columns
+    if spec.hierarchy is not None:
+        scales *= pm.HalfCauchy("multiplier", spec.hierarchy.units, dims=(*dims, "term"))
+        pm.Deterministic("term_sd", scales * spec.sd_factors, dims=(*dims, "term"))
+    first = pm.Deterministic(spec.prior.scale_name, scales[..., 0], dims=dims)
+    pm.Deterministic("log_lam", spec.log_lam(sigma, first), dims=dims)
+    if spec.hierarchy is None:
+        return spec.prior.pymc_coefficients(scales / unit, (*dims, "penalised")) * unit
+    theta = pt.zeros((*np.shape(unit)[:-1], len(spec.design.norms)))
+    if len(levels) < len(spec.design.norms):
+        own_scales = spec.by_column(scales, own) / unit
+        theta = theta[..., own].set(
+            spec.prior.pymc_coefficients(own_scales, (*dims, "penalised")) * unit
+        )
+    if len(levels):
+        effects = pm.Normal("unit_effect", dims=(*dims, "level"))
+        theta = theta[..., levels].set(effects * spec.by_column(scales, levels))
+    return theta
+
+
+def _declare_reported(spec: Spec, beta: Any, intercept: Any, dims: tuple[str, ...]) -> None:
+    for term, seen in zip(*spec.centring, strict=True):
+        mean = beta[..., seen].mean(axis=-1)
+        beta = beta[..., term.features].inc(-mean[..., None])
+        if term.mean_to == INTERCEPT:
+            intercept += mean
+        else:
+            beta = beta[..., term.mean_to].inc(mean)
+    pm.Deterministic("beta", beta, dims=(*dims, "feature"))
+    pm.Deterministic("intercept", intercept, dims=dims)
+
+
+def _centred_product(X: Matrix, centre: Centre, beta: Any) -> Any:
+    if not isinstance(X, SplitMatrix):
+        return beta @ centre.deviations(X).T
+    mean, shape = centre.mean, (len(X), -1)  # every row has one entry for each factor
+    mean[X.positions] = 0
+    effects = (beta[..., X.rest.indices.reshape(shape)] * X.rest.data.reshape(shape)).sum(axis=-1)
+    dense = beta[..., X.positions] @ centre.at(X.positions).deviations(X.dense).T
+    return dense + effects - (beta @ mean)[..., None]
 
 
 def _declare_scales(spec: Spec, y_unit: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
@@ -79,6 +126,4 @@ def _declare_scales(spec: Spec, y_unit: Any, dims: tuple[str, ...]) -> tuple[Any
     else:
         sigma = scales.scale * ratio if scales.learns_sigma else scales.sigma * ones
     sigma = pm.Deterministic("sigma", sigma, dims=dims)
-    scale = pm.Deterministic(spec.prior.scale_name, sigma / ratio, dims=dims)
-    pm.Deterministic("log_lam", spec.log_lam(sigma, scale), dims=dims)
-    return sigma, scale
+    return sigma, sigma / ratio

@@ -12,7 +12,7 @@ from arviz_base import rc_context
 from pymc.backends.ndarray import NDArray
 from threadpoolctl import ThreadpoolController
 
-from bayesreg.inference.posterior.draws import Draws, Run
+from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.pymc.model import PYMC_LOCK, build_model
 from bayesreg.inference.pymc.step import WholeModelStep
 from bayesreg.inference.spec import Spec
@@ -62,7 +62,7 @@ def run_nuts(spec: Spec, rows: Rows | None, sampling: Sampling) -> Run:
 def _cores(chains: int) -> int:
     # A pool's worker already has its share of the cores, and forking beside threads is unsafe.
     alone = threading.current_thread() is threading.main_thread()
-    alone &= multiprocessing.parent_process() is None
+    alone &= multiprocessing.parent_process() is None and not is_nested()  # a bar has a thread
     return min(chains, joblib.cpu_count()) if alone else 1
 
 

@@ -82,5 +82,5 @@ class WholeModelStep(KernelStep):
                 states[target] = batch.at(-1)
                 points.append(self.spec.to_point(batch, self.rng, target))
             stacked = self.spec.targets.stacked
-            values = {name: stacked([one[name] for one in points], 1) for name in points[0]}
+            values = {name: stacked([one[name] for one in points], 1) for name in self.var_names}
             yield from ((values, row) for row in range(count))

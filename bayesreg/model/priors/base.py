@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.linalg import Design
 from bayesreg.model.priors.mixing import Mixing
 from bayesreg.runtime import Array
 from bayesreg.solvers import Penalty
@@ -38,13 +37,13 @@ class Prior(ABC):
     penalty: ClassVar[Penalty | None] = None
     exponent: ClassVar[int] = 2
 
-    def resolved(self, design: Design) -> Self:
+    def resolved(self, norms: Array, rows: int) -> Self:
         """The same prior, with any default that depends on the size of the data filled in."""
         return self
 
-    def even_log_ratio(self, design: Design) -> float:
-        """The ``log(sigma**2 / scale**2)`` at which the signal's share is one half."""
-        variance = self.unit_variance * (design.norms @ design.norms) / design.totals.n_rows
+    def even_log_ratio(self, norms: Array, rows: int) -> float:
+        """The ``log(sigma**2 / scale**2)`` at which columns of these norms explain half."""
+        variance = self.unit_variance * (norms @ norms) / rows
         return math.log(variance or 1.0)
 
     def draw_local(self, standardised: Array, rng: Generator) -> Array:

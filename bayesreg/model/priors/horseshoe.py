@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.linalg import Design
 from bayesreg.model.priors.base import Prior
 from bayesreg.runtime import Array
 
@@ -69,19 +68,19 @@ class HorseshoePrior(Prior):
 
     name, mixing, log_concave, has_variance = "horseshoe", HalfCauchyMixing(), False, False
 
-    def resolved(self, design: Design) -> Self:
-        columns = max(int(np.count_nonzero(design.norms)), 1)
+    def resolved(self, norms: Array, rows: int) -> Self:
+        columns = max(int(np.count_nonzero(norms)), 1)
         if self.expected_nonzero is None:
-            return replace(self, expected_nonzero=min(columns / 2, design.totals.n_rows / 4))
+            return replace(self, expected_nonzero=min(columns / 2, rows / 4))
         if self.expected_nonzero >= columns:
             raise ValueError(f"expected_nonzero must be below the {columns} penalised columns.")
         return self
 
-    def even_log_ratio(self, design: Design) -> float:
+    def even_log_ratio(self, norms: Array, rows: int) -> float:
         # A Beta(1/2, 1/2) share is a half-Cauchy tau, whose scale sets where the share is even.
         assert self.expected_nonzero is not None
-        columns = max(int(np.count_nonzero(design.norms)), 1)
-        mean_square = design.norms @ design.norms / columns or 1.0
+        columns = max(int(np.count_nonzero(norms)), 1)
+        mean_square = norms @ norms / columns or 1.0
         return math.log(mean_square * max(columns / self.expected_nonzero - 1, 1e-9) ** 2)
 
     def pymc_coefficients(self, scale: Any, dims: Any) -> Any:

@@ -10,25 +10,33 @@ from bayesreg.runtime import Array
 
 
 class Draws(NamedTuple):
-    """Draws for one target. ``level`` is the fit at the centre of X, less the centre of y."""
+    """Draws for one target. ``level`` is the fit at the centre of X, less the centre of y.
+
+    ``beta`` has the factors' raw effects. ``multipliers`` has each term's, where terms have their
+    own scales.
+    """
 
     beta: Array
     level: Array
     sigma: Array
     scale: Array
+    multipliers: Array
 
     @property
     def log_ratio(self) -> Array:
         return 2 * np.log(self.sigma / self.scale)
 
-    def standardised(self, design: Design) -> Array:
-        """``theta / scale``, from which a prior can redraw its local variances."""
-        theta = self.beta[..., design.scaling.penalised] * design.scaling.divisor
-        return theta / self.scale[..., None]
+    @property
+    def term_scales(self) -> Array:
+        """With a last axis of terms, or of length 1 where all share one scale."""
+        return self.scale[..., None] * (self.multipliers if self.multipliers.size else 1.0)
+
+    def theta(self, design: Design) -> Array:
+        return self.beta[..., design.scaling.penalised] * design.scaling.divisor
 
     def pooled(self) -> "Draws":
         """The chains end to end."""
-        return Draws(*(values.reshape(-1, *values.shape[2:]) for values in self))
+        return Draws(*(values.reshape(self.sigma.size, *values.shape[2:]) for values in self))
 
     def thinned(self, most: int) -> "Draws":
         """Evenly spaced draws from each chain, about ``most`` in all."""

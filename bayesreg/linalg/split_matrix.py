@@ -1,0 +1,143 @@
+"""A matrix with a few dense columns and many sparse ones, as factors with many levels give."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
+
+from bayesreg.linalg.summary import Centre, Summary, Totals, column_squares, summarise
+from bayesreg.runtime import Array, Indices, Selection, require_memory
+
+
+@dataclass(frozen=True, eq=False)
+class SplitMatrix:
+    """``rest`` has the full width, and is empty in the ``positions`` of the ``dense`` columns.
+
+    NumPy converts it to an array where it must, so code that works on blocks of rows needs no
+    change. Code that reads all the rows at once uses its products.
+    """
+
+    dense: Array
+    positions: Indices
+    rest: sparse.csr_array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rest.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: Selection) -> "SplitMatrix":
+        return SplitMatrix(self.dense[rows], self.positions, self.rest[rows])
+
+    def __matmul__(self, right: Array) -> Array:
+        used = np.unique(self.rest.indices)  # a block of rows has few of the levels
+        product = self.rest[:, used] @ right[used]
+        product += self.dense @ right[self.positions]
+        return product
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.columns(np.arange(self.shape[1]))
+
+    def copy(self, order: str = "K") -> "SplitMatrix":
+        return SplitMatrix(self.dense.copy(), self.positions, self.rest.copy())
+
+    def columns(self, chosen: Indices) -> Array:
+        require_memory(
+            2.0 * len(self) * len(chosen),
+            f"Writing out {len(self):,} rows of {len(chosen):,} features",
+            "Merge rare levels, or use fewer rows.",
+        )
+        matrix = self.rest[:, chosen].toarray()
+        _, here, there = np.intersect1d(chosen, self.positions, return_indices=True)
+        matrix[:, here] = self.dense[:, there]
+        return matrix
+
+
+type Matrix = Any  # an array of floats, or a SplitMatrix
+
+
+def dense_part(X: Matrix) -> tuple[Array, Selection]:
+    """The columns that are stored densely, and where they are."""
+    return (X.dense, X.positions) if isinstance(X, SplitMatrix) else (X, slice(None))
+
+
+def take_columns(X: Matrix, chosen: Indices) -> Array:
+    return X.columns(chosen) if isinstance(X, SplitMatrix) else X[:, chosen]
+
+
+def with_columns(X: Matrix, chosen: Indices, values: Array) -> Matrix:
+    """A copy in which these dense columns have other values."""
+    if isinstance(X, SplitMatrix):
+        return replace(X, dense=with_columns(X.dense, X.positions.searchsorted(chosen), values))
+    X = X.copy()
+    X[:, chosen] = values
+    return X
+
+
+def centred_product(X: Matrix, centre: Centre, right: Array) -> Array:
+    """``(X - centre) @ right``, with no digits lost to large offsets."""
+    if not isinstance(X, SplitMatrix):
+        return centre.deviations(X) @ right
+    dense, sparse_mean = centre.at(X.positions).deviations(X.dense), centre.mean
+    sparse_mean[X.positions] = 0
+    product = replace(X, dense=dense) @ right
+    product -= sparse_mean @ right
+    return product
+
+
+def split_totals(X: SplitMatrix, y: Array, weights: Array | None, centred: bool) -> Totals:
+    """The totals of a summary, without the Gram matrix."""
+    dense = summarise(X.dense, y, weights, centred, compress=False).totals
+    precisions = np.ones(len(y)) if weights is None else weights
+    origin, shift = (precisions @ X.rest) * centred / dense.weight, np.zeros(X.shape[1])
+    raw = precisions @ X.rest.power(2)
+    squares = raw - dense.weight * origin**2
+    squares[squares < 1e-12 * raw] = 0
+    origin[X.positions], shift[X.positions] = dense.x_centre
+    squares[X.positions] = dense.x_squares
+    return dense._replace(reflected=False, x_centre=Centre(origin, shift), x_squares=squares)
+
+
+def summarise_split(X: SplitMatrix, y: Array, weights: Array | None, centred: bool) -> Summary:
+    """From the Gram matrix, by a Cholesky factor that pivots past the levels' dependence."""
+    count, width = X.shape
+    if count - centred <= width:
+        return summarise(np.asarray(X), y, weights, centred)
+    require_memory(
+        5.0 * width**2,
+        f"The Gram matrix of {width:,} features",
+        "Merge rare levels, or use a Bayesian model that learns its scales, which needs none.",
+    )
+    totals, precisions = (
+        split_totals(X, y, weights, centred),
+        np.ones(count) if weights is None else weights,
+    )
+    dense, mean = totals.x_centre.at(X.positions).deviations(X.dense), totals.x_centre.mean
+    mean[X.positions] = 0
+    weighted = (sparse.diags_array(precisions) @ X.rest).T
+    gram = (weighted @ X.rest).toarray() - np.outer(totals.weight * mean, mean)
+    others = np.hstack([dense, totals.y_centre.deviations(y)])
+    products = weighted @ others
+    products[X.positions] = dense.T @ (precisions[:, None] * others)
+    gram[:, X.positions], cross = np.hsplit(products, [len(X.positions)])
+    gram[X.positions] = gram[:, X.positions].T
+    norms = np.sqrt(totals.x_squares)
+    inverse = np.divide(1, norms, out=np.zeros(width), where=norms > 0)
+    gram *= inverse
+    gram *= inverse[:, None]
+    upper, order, rank, _ = lapack.dpstrf(gram.T, tol=1e-11, overwrite_a=True)
+    upper, order, root = np.triu(upper[:rank]), order - 1, np.empty((rank, width))
+    response = solve_triangular(upper[:, :rank], (cross * inverse[:, None])[order[:rank]], trans=1)
+    root[:, order] = upper * norms[order]
+    return Summary(
+        totals, root, response, np.maximum(totals.y_squares - column_squares(response), 0)
+    )
