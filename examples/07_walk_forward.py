@@ -49,13 +49,28 @@ for name, result in results.items():
     print(f"  {name:15} R^2 {result.r2:+.4f} +- {result.r2_se:.4f}: {verdict} the mean")
 print(f"In sample, least squares claims an R^2 of {br.Ridge(0).fit(X, y).score(X, y):.4f}.")
 bayes = results["Bayesian ridge"]
-lower, upper = bayes.intervals.loc[tested].to_numpy().T
-print(f"The Bayesian 95% intervals cover {y[tested].between(lower, upper).mean():.1%} of months.")
+print(f"The Bayesian 95% intervals cover {bayes.coverage:.1%} of months.")
+constant = br.walk_forward(
+    br.BayesianRidge(r2_prior=(1, 50), dependence="none"), X, y, min_train=120
+)
+moves = y.abs().shift()[tested]
+for name, result in {"follows recent errors": bayes, "is constant": constant}.items():
+    covered = result.pit[tested][moves > moves.quantile(0.8)].between(0.025, 0.975).mean()
+    print(f"After large moves, where the variance {name}, the share is {covered:.1%}.")
 
-figure, (top, bottom) = plt.subplots(2, figsize=(10, 7.5), sharex=True, layout="constrained")
+figure, (top, middle, bottom) = plt.subplots(3, figsize=(10, 11), layout="constrained")
 for name, result in results.items():
     br.plots.gain(result, label=name, ax=top)
 top.set(title="Forecasts of the market's excess return", xlabel="")
-br.plots.coefficient_history(bayes, scale=X.std(), ax=bottom)
-bottom.set(title="Bayesian ridge, refitted each month", ylabel="% a month, per standard deviation")
+br.plots.coefficient_history(bayes, scale=X.std(), ax=middle)
+middle.set(title="Bayesian ridge, refitted each month", ylabel="% a month, per standard deviation")
+crisis = slice("1971", "1979")
+dates = y[crisis].index.to_timestamp()
+bottom.fill_between(dates, *bayes.intervals[crisis].T.values, alpha=0.3, label="95% interval")
+bottom.plot(
+    dates, constant.intervals[crisis], "--", color="0.4", label=["with a constant variance", None]
+)
+bottom.plot(dates, y[crisis], ".", color="black", label="the return that followed")
+bottom.set(title="The intervals widen in the crash of 1973 and 1974", ylabel="% a month")
+bottom.legend(loc="upper right", ncols=3)
 figure.savefig(figures / "07_walk_forward.png")

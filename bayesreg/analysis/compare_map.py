@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.estimators.point import keywords_of
 from bayesreg.estimators.report import SummaryFrame
-from bayesreg.inference import Fit, Spec, fit_given
+from bayesreg.inference import BayesianFit, Fit, Spec, fit_given
 from bayesreg.inputs import Data
-from bayesreg.linalg import Rows
+from bayesreg.linalg import DateMeans, Rows, equivalent_rows
 from bayesreg.model import Model, Scales
 from bayesreg.runtime import Array
 
@@ -49,19 +50,34 @@ def compare_map(model: Estimator, X: Any, y: Any = None, sample_weight: Any = No
     estimator = model.map() if isinstance(model, BayesianEstimator) else model
     point, lam = estimator.fit_, float(estimator.fit_.lams[0])
     twin = type(estimator)(**keywords_of(point))
-    data = twin.read(X, y, sample_weight)
+    data = twin.read(X, y, sample_weight, **fit.data.schema.roles)
+    tempering = fit.temperings[0] if isinstance(fit, BayesianFit) else None
     data.targets.require_one("compare_map")
     ours = fit_given(twin.to_model(data), data)
     rows = ours.prepared(data.rows)
     data = replace(data, rows=Rows(np.asarray(rows.X), rows.y, rows.weights))
-    if not _is_same_fit(ours, point, data):
+    is_same = _is_same_fit(ours, point, data)
+    if tempering and not tempering.is_uniform:  # the mode weighs a panel's dates and deviations
+        own = fit.data.rows
+        is_same = np.array_equal(rows.y, own.y) and np.array_equal(data.rows.X, np.asarray(own.X))
+        means = DateMeans.of(own, fit.data.date_numbers)
+        ours, data = point, replace(data, rows=equivalent_rows(own, means, tempering))
+    if not is_same:
         raise ValueError(
             "These are not the data that the model was fitted on. Pass the same X, y and "
             "sample_weight, or an unfitted model."
         )
-    routes = {"map": ours.coef[0]} | _textbook_routes(data.rows, ours.model, lam)
+    routes = {"map": ours.coef[0]} | _textbook_routes(
+        data.rows, _scale(rows, ours.model), ours.model, lam
+    )
     notes = [f"lam {lam:.6g}, for {ours.model.columns_note}"]
     attrs: dict[str, Any] = {"lam": lam, "notes": notes}
+    if tempering:
+        attrs["k"], bridge = (
+            tempering.k,
+            "k sigma^2 / tau^2" if fit.model.prior.is_normal else "2 k sigma^2 / b",
+        )
+        notes.append(f"The dated rows have k = {tempering.k:.4g}, and lam = {bridge}.")
     if 0 < lam < np.inf and len(ours.design.scaling.penalised):
         mode = _pymc_mode(ours, data, getattr(model, "sigma_", None) or fit.model.family.sigma)
         routes["pymc"] = mode.maximise()
@@ -82,19 +98,26 @@ def _is_same_fit(ours: Fit, theirs: Fit, data: Data) -> bool:
     return np.allclose(ours.mean(data.rows), fitted, rtol=1e-12, atol=1e-6 * data.rows.y.std())
 
 
-def _textbook_routes(rows: Rows, model: Model, lam: float) -> dict[str, Array]:
+def _scale(rows: Rows, model: Model) -> Array:
+    """What each column is divided by, worked out afresh."""
+    X, mean = np.asarray(rows.X), partial(np.average, axis=0, weights=rows.precisions)
+    scale, numbers = np.ones(X.shape[1]), X[:, model.numeric]
+    if model.fit_intercept:
+        numbers = numbers - numbers[0] - mean(numbers - numbers[0])
+    scale[model.numeric] = np.sqrt(mean(numbers**2)) if model.standardized else 1.0
+    for term in model.terms:
+        if term.is_factor and term.standardized:
+            scale[term.features] = np.sqrt(mean(X[:, term.features].sum(axis=1) ** 2))
+    return scale
+
+
+def _textbook_routes(rows: Rows, scale: Array, model: Model, lam: float) -> dict[str, Array]:
     """Centre, scale and partial out the other columns afresh, then call other solvers."""
     X, y, weights, exponent = rows.X, rows.y[:, 0], rows.precisions, model.prior.exponent
     if model.fit_intercept:
         X, y = X - X[0], y - y[0]
         X, y = X - np.average(X, axis=0, weights=weights), y - np.average(y, weights=weights)
-    spread, scale = np.sqrt(np.average(X**2, axis=0, weights=weights)), np.ones(X.shape[1])
-    scale[model.numeric] = spread[model.numeric] if model.standardized else 1.0
-    for term in model.terms:
-        if term.is_factor and term.standardized:
-            scale[term.features] = (
-                np.average(rows.X[:, term.features].sum(axis=1) ** 2, weights=weights) ** 0.5
-            )
+    spread = np.sqrt(np.average(X**2, axis=0, weights=weights))
     factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
     X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
     if (squares := model.squared_penalty) is not None:  # as rows of data, beside free columns
@@ -106,9 +129,9 @@ def _textbook_routes(rows: Rows, model: Model, lam: float) -> dict[str, Array]:
     varies = spread > 1e-15 * np.abs(rows.X[0])
     free, penalised = varies & (factor == 0), varies & (factor > 0) & (factor < np.inf)
     divisor = (scale * factor ** (1 / exponent))[penalised]
-    partial = np.linalg.pinv(X[:, free] / spread[free]) / spread[free, None]
+    inverse = np.linalg.pinv(X[:, free] / spread[free]) / spread[free, None]
     A, z = X[:, penalised] / divisor, y
-    A, z = A - X[:, free] @ (partial @ A), z - X[:, free] @ (partial @ z)
+    A, z = A - X[:, free] @ (inverse @ A), z - X[:, free] @ (inverse @ z)
 
     routes = {}
     solvers = {"sklearn": _sklearn_lasso} if exponent == 1 else _RIDGE_SOLVERS
@@ -116,7 +139,7 @@ def _textbook_routes(rows: Rows, model: Model, lam: float) -> dict[str, Array]:
         beta = np.zeros(X.shape[1])
         if lam < np.inf and penalised.any():
             beta[penalised] = (solve(A, z, lam) if lam else linalg.lstsq(A, z, 1e-13)[0]) / divisor
-        beta[free] = partial @ (y - X @ beta)
+        beta[free] = inverse @ (y - X @ beta)
         routes[name] = beta
     return routes
 

@@ -70,7 +70,11 @@ def shrinkage(model: Estimator, prob: float = 0.95) -> "xr.Dataset":
         raise ValueError(
             "shrinkage needs a decomposition of X, which is too large with so many levels."
         )
-    basis, tails = _basis(fit.design), np.array([1 - prob, 1 + prob]) / 2
+    design = fit.design
+    if isinstance(fit, BayesianFit) and any(one and not one.is_uniform for one in fit.temperings):
+        fit.data.targets.require_one("The shrinkage of a model of a panel")
+        design = fit.posteriors[0].design.equivalent
+    basis, tails = _basis(design), np.array([1 - prob, 1 + prob]) / 2
     by_target = [_describe(fit, basis, target, tails) for target in range(len(basis.ols))]
     variables = {
         name: (
@@ -128,7 +132,9 @@ def _describe(
     else:
         posterior = fit.posteriors[target]
         if isinstance(posterior, RidgePosterior):
-            factor = posterior.rule.weights @ _ridge_factors(basis, np.exp(posterior.rule.nodes))
+            factor = posterior.rule.weights @ _ridge_factors(
+                basis, posterior.design.k * np.exp(posterior.rule.nodes)
+            )
             # Every factor falls as lam rises, so the quantiles of lam give theirs.
             bounds = _ridge_factors(basis, np.exp(posterior.log_lam_quantile(tails[::-1])))
             df, df_bounds = factor.sum(), bounds.sum(axis=1)
@@ -175,7 +181,9 @@ def _given_scales(posterior: SampledPosterior, basis: _Basis, seed: int) -> tupl
     columns, identity = basis.loadings * basis.values[:, None], np.eye(rank)
     fitted = basis.ols[posterior.target] * basis.values
     means, dfs = np.empty((len(local), rank)), np.empty(len(local))
-    for draw, variances in enumerate(local * np.exp(-draws.log_ratio)[:, None]):
+    for draw, variances in enumerate(
+        local * np.exp(-draws.log_ratio)[:, None] / posterior.design.k
+    ):
         # R'R is the covariance of U'y over sigma^2, and the hat matrix is I less its inverse.
         root = covariance_root(columns, variances)
         inverse = linalg.solve_triangular(root, identity, check_finite=False)

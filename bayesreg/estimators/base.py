@@ -27,7 +27,6 @@ from bayesreg.inputs import (
     read_penalty_factor,
     read_prior_groups,
 )
-from bayesreg.linalg import Rows
 from bayesreg.model import Model, Normal, Prior, Sampling, make_terms
 from bayesreg.runtime import Array, warn
 from bayesreg.storage.codec import encode
@@ -42,6 +41,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
 
     formula: str | None = None
     missing: str = "raise"
+    clip: float | None = None
     sigma: float | None = None
     standardize: bool | str = "auto"
     fit_intercept: bool = True
@@ -96,6 +96,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
             numeric=schema.numeric,
             standardized=bool(standardized),
             imputes=schema.imputes,
+            clip=self._given("clip"),
             is_hierarchical=has_terms and given is None and isinstance(method, Sampling),
         )
 
@@ -154,16 +155,16 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         ndarray
             A value for each row, and a column for each target of a 2-D y.
         """
-        return self._by_row(lambda fit, new: fit.mean(new), X)[0]
+        return self._by_row(lambda fit, new: fit.mean(new.rows), X)[0]
 
     def _by_row(
-        self, describe: Callable[[F, Rows], Array], X: Any, y: Any = None, weights: Any = None
+        self, describe: Callable[[F, Data], Array], X: Any, y: Any = None, weights: Any = None
     ) -> tuple[Any, pd.Index | None]:
         """What ``describe`` gives for new rows, lazily for Dask, and the labels of those rows."""
         fit, name = fit_of(self), type(self).__name__
         if not is_dask(X):
             new = read_new(fit.data, X, y, weights, name)
-            return fit.data.targets.squeezed(describe(fit, new.rows), 1), new.labels
+            return fit.data.targets.squeezed(describe(fit, new), 1), new.labels
         from bayesreg.inputs.dask_chunks import map_chunks
 
         return fit.data.targets.squeezed(
@@ -174,7 +175,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         """scikit-learn's R^2 of the predictions. With a formula, y comes from the table."""
         y = FROM_FORMULA if y is None else y
         paired = _on_chunk(
-            lambda fit, new: (new.y, fit.mean(new), new.precisions),
+            lambda fit, new: (new.rows.y, fit.mean(new.rows), new.rows.precisions),
             fit_of(self),
             type(self).__name__,
         )
@@ -236,7 +237,7 @@ def fit_of[F: Fit](estimator: Estimator[F], caller: str = "This") -> F:
     return estimator.fit_
 
 
-def _on_chunk(describe: Callable[[Any, Rows], Any], fit: Fit, name: str) -> Callable[..., Any]:
+def _on_chunk(describe: Callable[[Any, Data], Any], fit: Fit, name: str) -> Callable[..., Any]:
     """``describe`` as a function of X, y and weights, which travels without the training rows."""
     light = replace(fit, data=fit.data.without_rows())
-    return lambda X, y, weights: describe(light, read_new(light.data, X, y, weights, name).rows)
+    return lambda X, y, weights: describe(light, read_new(light.data, X, y, weights, name))

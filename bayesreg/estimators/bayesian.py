@@ -1,5 +1,6 @@
 """The interface of every Bayesian estimator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -25,6 +26,7 @@ from bayesreg.inputs import (
     require_agreement,
     whole,
 )
+from bayesreg.linalg import Rows
 from bayesreg.model import Model, Prior, Sampling
 from bayesreg.runtime import Array, warn
 
@@ -43,11 +45,23 @@ class BayesianEstimator(Estimator[BayesianFit]):
     _mode: ClassVar[type[PointEstimator]]
 
     prior_groups: Any = None
+    dependence: str = "auto"
     draws: int = 1000
     chains: int = 4
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    # With scikit-learn's metadata routing, an evaluation's dates reach a pipeline's last step.
+    __metadata_request__fit: ClassVar = {"times": True, "units": True}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        times: Any = None,
+        units: Any = None,
+    ) -> Self:
         """Find the posterior. The model keeps a copy of the rows.
 
         Parameters
@@ -57,8 +71,14 @@ class BayesianEstimator(Estimator[BayesianFit]):
             With a formula, it comes from the table.
         sample_weight : vector, optional
             Precisions: row i has the noise variance ``sigma**2 / w[i]``. A zero deletes the row.
+        times : vector or the name of a column, optional
+            Dates or numbers, by default the dates in the index. A named column is no predictor.
+        units : vector or the name of a column, optional
+            A panel's units, by default the index's other level.
         """
-        data = self.read(X, y, sample_weight)
+        data = self.read(X, y, sample_weight, times=times, units=units)
+        if units is not None and not data.is_dated:
+            raise ValueError("units are for a panel, but the rows are not dated. Pass times too.")
         fit = fit_posterior(self.to_model(data), data)
         return self.adopt(replace(fit, data=replace(fit.data, rows=fit.data.rows.copy())))
 
@@ -71,7 +91,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
             require_agreement(names[0], ratio, (sigma / scale) ** power, formula)
         sampling = _sampling(self.random_state, self.draws, self.chains)
         given = getattr(self, self._ratio_name, None) or scale
-        return self._model(data, self._prior_at(scale, ratio), sampling, given)
+        model = self._model(data, self._prior_at(scale, ratio), sampling, given)
+        is_dependent = one_of("dependence", self.dependence, "auto", "none") == "auto"
+        return replace(model, is_dependent=is_dependent)
 
     def _prior_at(self, scale: float | None, ratio: float | None) -> Prior:
         if np.shape(share := vars(self)["r2_prior"]) != (2,):
@@ -92,6 +114,13 @@ class BayesianEstimator(Estimator[BayesianFit]):
     def coef_sd_(self) -> Array:
         """The posterior standard deviations of the coefficients, shaped like ``coef_``."""
         return fit_of(self).coef_sd.reshape(self.coef_.shape).copy()
+
+    @property
+    def effective_n_(self) -> Any:
+        """The number of independent rows that the data are worth, for each target."""
+        fit = fit_of(self)
+        counts = [one.effective_n if one else fit.design.totals.n_rows for one in fit.temperings]
+        return fit.data.targets.squeezed(np.array(counts, dtype=float), 0)
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
@@ -164,7 +193,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
         """
         mean = super().predict(X)
         return (
-            (mean, self._by_row(BayesianFit.sds, X, None, sample_weight)[0]) if return_std else mean
+            (mean, self._by_row(_dated(BayesianFit.sds), X, None, sample_weight)[0])
+            if return_std
+            else mean
         )
 
     def predict_interval(self, X: Any, prob: float = 0.95, *, sample_weight: Any = None) -> Any:
@@ -176,7 +207,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
             Rows x 2, labelled if X is. For a 2-D y, rows x targets x 2, or two columns a target.
         """
         intervals = partial(BayesianFit.intervals, prob=probability(prob))
-        bounds, labels = self._by_row(intervals, X, None, sample_weight)
+        bounds, labels = self._by_row(_dated(intervals), X, None, sample_weight)
         return (
             bounds
             if labels is None
@@ -192,7 +223,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
             Shaped like y, and labelled if X or y is.
         """
         y = FROM_FORMULA if y is None else y
-        densities, labels = self._by_row(BayesianFit.log_densities, X, y, sample_weight)
+        densities, labels = self._by_row(_dated(BayesianFit.log_densities), X, y, sample_weight)
         if labels is None:
             return densities
         targets = replace(
@@ -292,7 +323,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
         groups : vector, or the name of a factor, optional
             Leave out a whole group at a time, which tests predictions for new groups.
         assume_independent : bool, default False
-            Allow dated rows. Leave-one-out trains on their future, so it is no test of a forecast.
+            Allow dated rows, and score the model that treats them as independent. Leave-one-out
+            trains on their future, so it is no test of a forecast.
 
         Returns
         -------
@@ -308,8 +340,13 @@ class BayesianEstimator(Estimator[BayesianFit]):
                 "If the index holds no dates, drop it with reset_index(drop=True)."
             )
         return leave_one_out(
-            self.fit_, None if groups is None else read_groups(self.fit_.data, groups)
+            self.fit_.as_independent,
+            None if groups is None else read_groups(self.fit_.data, groups),
         )
+
+
+def _dated(describe: Callable[[BayesianFit, Rows], Array]) -> Callable[[BayesianFit, Data], Array]:
+    return lambda fit, new: describe(fit, fit.dated(new))
 
 
 def _sampling(random_state: Any, draws: Any, chains: Any) -> Sampling:

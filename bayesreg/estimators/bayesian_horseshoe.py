@@ -21,7 +21,9 @@ class BayesianHorseshoe(BayesianEstimator):
         ``p0``, a guess at the number of real effects. By default ``min(p / 2, n / 4)``.
     sigma, tau : float, optional
         What is not given is learned.
-    standardize, formula, missing, prior_groups, fit_intercept, draws, chains, random_state
+    standardize, formula, missing, clip, dependence
+        As for `BayesianRidge`.
+    prior_groups, fit_intercept, draws, chains, random_state
         As for `BayesianLasso`.
     penalty_factor : vector or dict, optional
         It divides a column's prior variance.

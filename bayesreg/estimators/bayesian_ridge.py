@@ -27,6 +27,10 @@ class BayesianRidge(BayesianEstimator):
         Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
     missing : {"raise", "impute"}, default "raise"
         Imputing gives a gap in a numeric column its training mean, and adds an indicator column.
+    clip : float, optional
+        Limit each numeric column to its training median plus or minus so many interquartile ranges.
+    dependence : {"auto", "none"}, default "auto"
+        On dated rows, allow for overlap, persistence, shared shocks and changing variance.
     prior_groups : dict, optional
         Lists of numeric columns by name. Each group learns a prior scale of its own.
     fit_intercept : bool, default True
@@ -42,6 +46,8 @@ class BayesianRidge(BayesianEstimator):
     coef_, intercept_, sigma_
         Posterior means, with a leading axis of targets for a 2-D y. Each target has its own lam
         and sigma.
+    effective_n_ : float
+        The number of independent rows that the data are worth.
     scale_ : ndarray
         What each column was divided by.
     """

@@ -32,7 +32,7 @@ class Lasso(PointEstimator):
     squared_penalty : dict, optional
         By column: penalise its coefficients by this multiple of their squares, in place of their
         absolute values. ``BayesianLasso.map()`` does so for factors.
-    rule, formula, missing, standardize, fit_intercept, penalty_factor
+    rule, formula, missing, clip, standardize, fit_intercept, penalty_factor
         As for `Ridge`.
 
     Attributes

@@ -47,6 +47,7 @@ class PointEstimator(Estimator[PointFit]):
         sample_weight: Any = None,
         *,
         times: Any = None,
+        units: Any = None,
         groups: Any = None,
     ) -> Self:
         """Fit at the given penalty, or tune it first.
@@ -58,12 +59,14 @@ class PointEstimator(Estimator[PointFit]):
             With a formula, it comes from the table.
         sample_weight : vector, optional
             Precisions. A zero deletes the row.
-        times : vector, optional
+        times : vector or the name of a column, optional
             Dates or numbers, by default the dates in the index. Tuning then goes forward in time.
+        units : vector or the name of a column, optional
+            A panel's units. A column that this or ``times`` names is no predictor.
         groups : vector, optional
             Tuning keeps each group on one side of every split.
         """
-        data = self.read(X, y, sample_weight, times=times, groups=groups)
+        data = self.read(X, y, sample_weight, times=times, units=units, groups=groups)
         model = self.to_model(data)
         return self.adopt(fit_tuned(model, data) if self.is_tuned else fit_given(model, data))
 
@@ -123,6 +126,7 @@ def keywords_of(fit: PointFit) -> dict[str, Any]:
         "lam": fit.data.targets.labelled(fit.lams.copy()),
         "formula": schema.formula and schema.formula.text,
         "missing": "impute" if model.imputes else "raise",
+        "clip": model.clip,
         "standardize": model.standardized,
         "fit_intercept": model.fit_intercept,
         "penalty_factor": write_penalty_factor(model.penalty_factor, schema),

@@ -68,14 +68,28 @@ def contrast_frame(fit: BayesianFit, weights: Array, labels: pd.Index, prob: flo
 
 def scales_frame(fit: BayesianFit, prob: float) -> pd.DataFrame:
     terms, levels = fit.spec.scaled_terms, np.array([1, 1 - prob, 1 + prob]) / 2
+    names, ratios = (
+        [term.name for term, _, _ in terms],
+        [one.ratio if one else 0.0 for one in fit.temperings],
+    )
     parts = [
         one.scale_quantile(levels)[:, [at for _, at, _ in terms]] * fit.spec.sd_factors
         for one in fit.posteriors
     ]
-    index = fit.data.targets.crossed(pd.Index([term.name for term, _, _ in terms], name="term"))
+    if any(ratios):
+        names.append("date effects")
+        dates = (
+            one.sigma_quantile(levels) * math.sqrt(ratios[one.target]) for one in fit.posteriors
+        )
+        parts = [np.column_stack(pair) for pair in zip(parts, dates, strict=True)]
+    index = fit.data.targets.crossed(pd.Index(names, name="term"))
     frame = SummaryFrame(np.hstack(parts).T, index, ["median", *bound_labels(prob)])
     has_numbers = not all(term.is_factor for term, _, _ in terms)
     frame.attrs["notes"] = [f"Numeric terms are for {fit.model.columns_note}."] * has_numbers
+    if any(ratios):
+        frame.attrs["notes"].append(
+            "The date effects' ratio to sigma is estimated once, and fixed."
+        )
     return frame
 
 
@@ -122,6 +136,10 @@ def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
         ]
         more = " and others" * (len(sds) > len(largest))
         notes.append(f"sd of the effects: {', '.join(largest)}{more}. See scales().")
+    if fit.outlook is not None:
+        tempering = fit.temperings[posterior.target]
+        worth = tempering.effective_n if tempering else totals.n_rows
+        notes.append(f"effective n {worth:,.0f}, of {totals.n_rows:,} dated rows")
     if _is_vague(sigma[2:]):
         notes.append(
             "The data barely identify sigma: they say little about how y's variance splits into "

@@ -36,6 +36,8 @@ class Ridge(PointEstimator):
         Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
     missing : {"raise", "impute"}, default "raise"
         Imputing gives a gap in a numeric column its training mean, and adds an indicator column.
+    clip : float, optional
+        Limit each numeric column to its training median plus or minus so many interquartile ranges.
     fit_intercept : bool, default True
         The intercept is not penalised.
     penalty_factor : vector or dict, optional

@@ -1,6 +1,7 @@
 """Several models' held-out scores in one table, with paired differences."""
 
 from collections.abc import Hashable, Mapping
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,12 @@ class _Entry(NamedTuple):
     scores: Pointwise
     is_labelled: bool
 
+    def only(self, rows: Any, targets: Any = slice(None)) -> "_Entry":
+        """Of a forward evaluation, which tests each row once."""
+        scores, weights = self.scores.only(rows, targets), self.weights[rows]
+        mse = scores.losses.sum(axis=0) / weights.sum()
+        return _Entry(self.observed.iloc[rows, targets], weights, mse, scores, self.is_labelled)
+
     @property
     def repeats(self) -> float:
         """How often a row was tested, on average: ``scores`` sums over the repeats."""
@@ -40,7 +47,8 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
     models : dict
         By name: fitted Bayesian models, which are scored by their ``loo()``, or the results of
         ``loo()``, `nested_cv` and `walk_forward`. All must have tested the same rows of the same
-        y, in the same order and with the same weights.
+        y, in the same order and with the same weights. Forecasts are scored on the rows that they
+        share, with a note.
 
     Returns
     -------
@@ -54,26 +62,51 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
     if not isinstance(models, Mapping) or not models:
         raise ValueError("compare takes a dict of models or results by name, with at least one.")
     entries = {name: _entry(name, model) for name, model in models.items()}
+    notes = [
+        f"{name}: {caution}"
+        for name, model in models.items()
+        for caution in getattr(model, "cautions", ())
+    ]
+    if all(getattr(model, "is_forward", False) for model in models.values()):
+        entries = _on_shared_rows(entries, notes)
     first, reference = next(iter(entries.items()))
     for name, entry in entries.items():
         if (fault := _mismatch(reference, entry)) is not None:
             raise ValueError(f"{first!r} and {name!r} cannot be compared: {fault}")
     targets = reference.observed.columns
-    tables = [_table(entries, target) for target in range(len(targets))]
+    tables = [_table(*_scored_for(entries, target)) for target in range(len(targets))]
     table = SummaryFrame(tables[0] if len(tables) == 1 else pd.concat(tables, keys=targets))
-    table.attrs["notes"] = [
-        f"{name}: {caution}"
-        for name, model in models.items()
-        for caution in getattr(model, "cautions", ())
+    table.attrs["notes"] = notes
+    densities = [
+        np.isnan(one.log_densities) & ~np.isnan(one.losses)
+        for _, _, _, one, _ in entries.values()
+        if one.log_densities is not None
     ]
-    densities = [entry.scores.log_densities for entry in entries.values()]
-    if count := np.sum(
-        np.any([np.isnan(one).any(axis=1) for one in densities if one is not None], axis=0)
-    ):
-        table.attrs["notes"].append(
-            f"elpd leaves out {count} row(s) that have no held-out density."
-        )
+    if count := np.sum(np.any([one.any(axis=1) for one in densities], axis=0)):
+        notes.append(f"elpd leaves out {count} row(s) that have no held-out density.")
     return table
+
+
+def _on_shared_rows(entries: dict[Hashable, _Entry], notes: list[str]) -> dict[Hashable, _Entry]:
+    """Forecasts that start or end at different dates are scored where they overlap."""
+    labels = [entry.observed.index for entry in entries.values()]
+    if all(one.equals(labels[0]) for one in labels) or not all(one.is_unique for one in labels):
+        return entries
+    if not len(shared := reduce(partial(pd.Index.intersection, sort=False), labels)):
+        return entries
+    notes.append(
+        f"The results tested different rows. All are scored on the {len(shared):,} that they "
+        f"share, from {shared[0]} to {shared[-1]}."
+    )
+    return {name: one.only(one.observed.index.get_indexer(shared)) for name, one in entries.items()}
+
+
+def _scored_for(entries: dict[Hashable, _Entry], target: int) -> tuple[dict[Hashable, _Entry], int]:
+    """The entries on the rows where all score this target, and its column in them."""
+    is_scored = ~np.isnan(sum(entry.scores.losses[:, target] for entry in entries.values()))
+    if is_scored.all():
+        return entries, target
+    return {name: entry.only(is_scored, [target]) for name, entry in entries.items()}, 0
 
 
 def _entry(name: Hashable, model: Any) -> _Entry:
@@ -119,10 +152,10 @@ def _mismatch(one: _Entry, other: _Entry) -> str | None:
     a, b = one.observed, other.observed
     if a.shape[1] != b.shape[1] or (a.shape[1] > 1 and not a.columns.equals(b.columns)):
         return "they have different targets. Give y the same columns, in the same order."
-    same_rows = "Use the same rows for both, and for walk_forward the same min_train and gap."
+    same_rows = "Use the same rows for both. Only forecasts are compared on those they share."
     if len(a) != len(b):
         return f"they were tested on different rows ({len(a)} and {len(b)} of them). {same_rows}"
-    same_y = np.array_equal(a.to_numpy(), b.to_numpy())
+    same_y = np.array_equal(a.to_numpy(), b.to_numpy(), equal_nan=True)
     same_labels = a.index.equals(b.index)
     # Where either has no labels, y alone must tell.
     by_label = one.is_labelled and other.is_labelled

@@ -14,10 +14,11 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from bayesreg.estimators.base import Estimator
+from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.estimators.lasso import Lasso
 from bayesreg.estimators.point import PointEstimator
 from bayesreg.evaluation.inner import InnerLoop, is_structured
-from bayesreg.evaluation.learners import Learner, Outcome, describe
+from bayesreg.evaluation.learners import Learner, Outcome, describe, with_variances
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs import (
     Data,
@@ -47,7 +48,10 @@ def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -
         return unpack(X, "X").values, read_labels(X, y, weights, **vectors)
     if isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
         X = frame.collect().to_native()
-    return indexable(X)[0], read_labels(X, y, weights, **vectors)
+    data = read_labels(X, y, weights, **vectors)
+    if named := [name for role in ("times", "units") if isinstance(name := vectors.get(role), str)]:
+        X = nw.from_native(X).drop(named).to_native()
+    return indexable(X)[0], data
 
 
 class ForeignLearner(Learner):
@@ -81,7 +85,12 @@ class ForeignLearner(Learner):
         X_train, X_test = (_take(self.X, self.sample.positions[rows]) for rows in fold)
         model = self._prepared(train)
         y = train.targets.squeezed(train.rows.y, 1)
-        weights = {keyword: train.rows.precisions.copy() for keyword in self.weight_keywords}
+        weights: dict[str, Any] = {
+            keyword: train.rows.precisions.copy() for keyword in self.weight_keywords
+        }
+        prefix, end = _end_of_pipeline(model)
+        if isinstance(end, BayesianEstimator) and train.is_dated:
+            weights |= {f"{prefix}times": train.date_numbers, f"{prefix}units": train.units}
         model.fit(X_train, y.copy(), **weights)
         mean = np.asarray(model.predict(X_test), dtype=float)
         if mean.size != test.y.size or not np.isfinite(mean).all():
@@ -94,9 +103,10 @@ class ForeignLearner(Learner):
         if last is None:
             return Outcome(mean)
         new = read_new(last.fit_.data, X_last, None, None, type(last).__name__).rows
-        return describe(
-            last.fit_, replace(new, y=test.y, weights=test.weights), self.prob
-        )._replace(mean=mean)
+        new = replace(new, y=test.y, weights=test.weights)
+        if self.sample.data.is_dated:
+            new = with_variances(last.fit_, new, self.sample, fold, None)
+        return describe(last.fit_, new, self.prob)._replace(mean=mean)
 
     def _prepared(self, train: Data) -> Any:
         model = clone(self.prototype)

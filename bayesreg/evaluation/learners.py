@@ -1,9 +1,12 @@
 """Fitting one fold and predicting its test rows, with one of this package's models."""
 
 from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -14,13 +17,14 @@ from bayesreg.evaluation.sample import Sample
 from bayesreg.inference import (
     BayesianFit,
     Fit,
+    Later,
     candidates,
     fit_model,
     fit_tuned,
     fold_validator,
     widened,
 )
-from bayesreg.inputs import Fold
+from bayesreg.inputs import Fold, timeline_or_order
 from bayesreg.linalg import Rows
 from bayesreg.runtime import Array
 from bayesreg.solvers import path_losses, pooled_curve
@@ -34,7 +38,7 @@ class Outcome(NamedTuple):
 
     mean: Array
     log_densities: Array | None = None
-    intervals: Array | None = None
+    forecasts: Array | None = None  # as from ``BayesianFit.forecasts``
     lams: Array | None = None
     coef: Array | None = None
     features: pd.Index | None = None
@@ -52,6 +56,10 @@ class Learner(ABC):
     @abstractmethod
     def __call__(self, fold: Fold) -> Outcome: ...
 
+    def for_block(self) -> "Learner":
+        """One for successive windows, in which a sampler may start where it last stopped."""
+        return self
+
     def hindsight_mse(self, folds: list[Fold], outcomes: list[Outcome]) -> Array | None:
         """Each target's error at the one penalty that does best on the test rows themselves."""
         return None
@@ -65,9 +73,32 @@ def describe(fit: Fit, test: Rows, prob: float) -> Outcome:
     )
     if not isinstance(fit, BayesianFit):
         return outcome
-    return outcome._replace(
-        log_densities=fit.log_densities(test), intervals=fit.intervals(test, prob)
+    is_pending = np.isnan(test.y)
+    test = replace(test, y=np.where(is_pending, outcome.mean, test.y))
+    densities, forecasts = fit.log_densities(test), fit.forecasts(test, prob)
+    densities[is_pending] = forecasts[is_pending, 2:] = np.nan
+    return outcome._replace(log_densities=densities, forecasts=forecasts)
+
+
+def with_variances(fit: Fit, test: Rows, sample: Sample, fold: Fold, gap: int | None) -> Rows:
+    """The test rows of a dated fold. With a ``gap``, each sees the errors known by its date."""
+    if not isinstance(fit, BayesianFit) or fit.outlook is None:
+        return test
+    data, units, later = sample.data, sample.data.panel_units, None
+    dates = data.date_numbers
+    horizons = dates[fold[1]] - (last := int(dates[fold[0]].max()))
+    varies = any(one.floor < 1 for one in fit.outlook.volatility)
+    if gap is not None and varies and (known := np.maximum(horizons - gap - 1, 0)).any():
+        between = timeline_or_order(data).rows(last + 1, last + 1 + int(known.max()))
+        rows = data.rows[between]
+        squares = rows.precisions[:, None] * (rows.y - fit.mean(rows)) ** 2
+        later = Later(
+            squares, dates[between] - last - 1, None if units is None else units[between], known
+        )
+    variances = fit.outlook.variances(
+        horizons, None if units is None else units[fold[1]], fit.sigma, later
     )
+    return Rows(test.X, test.y, test.weights, test.unseen, variances)
 
 
 class OwnLearner(Learner):
@@ -76,21 +107,34 @@ class OwnLearner(Learner):
     def __init__(self, estimator: Estimator, sample: Sample, inner: InnerLoop, prob: float):
         self.sample, self.inner, self.prob = sample, inner, prob
         self.width = sample.data.schema.n_features
+        self.resumes = False
         self.candidates: Array | None = None
         if is_tuned := isinstance(estimator, PointEstimator) and estimator.is_tuned:
             inner.setting(estimator.cv)
-        self.model = model = clone(estimator).to_model(sample.data)
+        self.model = model = replace(clone(estimator).to_model(sample.data), gap=inner.gap)
         self.selects = is_tuned and not model.prior.is_normal
         if is_tuned:
             # This grid is chosen with the test rows, so only naive_r2 uses it.
-            summarise = partial(model.prepared(sample.data)[0].rows.summarise, model.fit_intercept)
+            is_known = ~np.isnan(sample.data.rows.y).any(axis=1)
+            known = sample.data if is_known.all() else sample.data[np.flatnonzero(is_known)]
+            summarise = partial(model.prepared(known)[0].rows.summarise, model.fit_intercept)
             self.candidates = candidates(model, lambda: model.design(summarise()))
+
+    def for_block(self) -> Learner:
+        learner = copy(self)
+        learner.resumes = True
+        return learner
 
     def __call__(self, fold: Fold) -> Outcome:
         model, train, test = self.model, self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
         if self.candidates is None:
-            return describe(fit_model(model, train), test, self.prob)
+            fit = fit_model(model, train)
+            if self.resumes and isinstance(fit, BayesianFit):
+                self.model = replace(model, previous=fit.run)
+            return describe(fit, with_variances(fit, test, self.sample, fold, model.gap), self.prob)
         fit = fit_tuned(model, train, self.inner.folds(model.method.cv, train))
+        if np.isnan(test.y).any():
+            return describe(fit, test, self.prob)
         summary = fit.prepared(test).summarise(model.fit_intercept)
         losses = path_losses(model.penalty.solve_once, fit.design, self.candidates, summary)
         return describe(fit, test, self.prob)._replace(path=(losses, summary.totals.weight))

@@ -1,16 +1,20 @@
 """Nested cross-validation and walk-forward tests: two ways to make folds for one engine."""
 
-from numbers import Integral
+from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
 from bayesreg.estimators.base import Estimator
-from bayesreg.evaluation.engine import pool, run
+from bayesreg.evaluation.engine import run
 from bayesreg.evaluation.foreign import ForeignLearner, read_foreign
 from bayesreg.evaluation.inner import DEFAULT_INNER, InnerLoop
 from bayesreg.evaluation.learners import Learner, OwnLearner
+from bayesreg.evaluation.pending import KnownRowsLearner, require_no_holes
+from bayesreg.evaluation.pooling import pool
 from bayesreg.evaluation.result import Evaluation
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs import (
@@ -20,11 +24,16 @@ from bayesreg.inputs import (
     is_dask,
     is_forward,
     make_folds,
+    one_of,
+    parse_times,
     probability,
     require_order_in_time,
     shares_groups,
     whole,
 )
+from bayesreg.runtime import Array
+
+_WINDOWS_IN_A_BLOCK = 8
 
 
 def nested_cv(
@@ -57,7 +66,7 @@ def nested_cv(
         estimator's default, which for ridge on independent rows is closed-form leave-one-out.
     groups : vector or the name of a column, optional
         Numbered folds keep each group on one side, in both loops.
-    times : vector, optional
+    times : vector or the name of a column, optional
         Dates or numbers, by default the dates in the index.
     gap : int, default 0
         Distinct times left out between training and test rows, in both loops.
@@ -109,34 +118,46 @@ def walk_forward(
     X: Any,
     y: Any = None,
     *,
-    min_train: int,
+    min_train: Any,
     times: Any = None,
+    units: Any = None,
     window: int | None = None,
     gap: int = 0,
     step: int = 1,
+    baseline: Any = "mean",
+    score_weight: Any = None,
     sample_weight: Any = None,
     prob: float = 0.95,
     n_jobs: int | None = None,
 ) -> Evaluation:
     """Refit on the past and predict what follows, step by step.
 
-    The R^2 is against the historical mean. Tuning inside a window goes forward too, with the same
-    gap. All sizes count distinct times, so the rows may be unsorted and may share dates.
+    Tuning inside a window goes forward too, with the same gap. All sizes count distinct times, so
+    the rows may be unsorted and may share dates. The last rows are forecast even where y is still
+    NaN, and each target may start at its own date.
 
     Parameters
     ----------
     estimator, X, y, sample_weight, prob, n_jobs
         As for `nested_cv`.
-    min_train : int
-        The times before the first fit. A shorter ``window`` trains on the last of them.
-    times : vector, optional
+    min_train : int or date
+        The number of times that the first fit sees, or the last of them. A shorter ``window``
+        trains on the latest of those.
+    times : vector or the name of a column, optional
         Dates or numbers. By default the dates in the index, or else the order of the rows.
+    units : vector or the name of a column, optional
+        A panel's units, by default the index's other level. Named columns are no predictors.
     window : int, optional
         The size of a rolling window. By default the window expands.
     gap : int, default 0
         Times left out between training and test: ``h - 1`` for overlapping ``h``-period returns.
     step : int, default 1
         Times tested after each fit.
+    baseline : "mean", "zero" or vector, default "mean"
+        The forecast that R^2 is measured against. The mean is of all earlier rows, whatever the
+        window.
+    score_weight : vector, optional
+        Weights for R^2 and the mean squared error alone, in place of ``sample_weight``.
 
     Returns
     -------
@@ -144,24 +165,63 @@ def walk_forward(
         ``lams`` and ``coefs`` are labelled by each fit's first test time.
     """
     times = _given_times(times, getattr(estimator, "cv", None))
-    X, data = _read(estimator, X, y, sample_weight, times=times)
+    X, data = _read(estimator, X, y, sample_weight, times=times, units=units, gaps_in_y=True)
     require_order_in_time(data)
     sample = Sample.of(data, order_is_time=True).in_time_order()
+    min_train = _count_of_times(min_train, sample)
     folds = make_folds(WalkForward(min_train, window=window, gap=gap, step=step), sample.data)
-    learner = _learner(estimator, X, sample, InnerLoop(None, gap), prob)
+    make = partial(_learner, estimator, X, inner=InnerLoop(None, gap), prob=prob)
+    if has_gaps := np.isnan(sample.data.rows.y).any():
+        require_no_holes(sample.data)
+    learner = KnownRowsLearner(sample, make, min_train) if has_gaps else make(sample)
+    baseline, weights = _baseline(baseline, sample, folds), _score_weights(score_weight, sample)
     starts = [test.start for _, test in folds if isinstance(test, slice)]
     order = "" if data.is_dated else ", in the order of the rows"
     labels = sample.data.index if sample.times is None else sample.times
     return pool(
         learner,
         folds,
-        run(learner, folds, n_jobs, "Walking forward"),
+        run(learner, folds, n_jobs, "Walking forward", _WINDOWS_IN_A_BLOCK),
         fold_labels=labels[starts].to_flat_index().rename("time"),
         gap=gap,
         forward=True,
         prob=prob,
         method=f"Walk-forward of {type(estimator).__name__} in {len(folds):,} steps{order}",
+        baseline=baseline,
+        weights=weights,
     )
+
+
+def _count_of_times(min_train: Any, sample: Sample) -> Any:
+    """A date stands for the times up to and including it."""
+    if isinstance(min_train, Real):
+        return min_train
+    times = pd.Index([]) if sample.times is None else parse_times(sample.times.unique())
+    if times.inferred_type in ("date", "datetime"):
+        times = pd.to_datetime(times)
+    if not isinstance(times, pd.DatetimeIndex | pd.PeriodIndex):
+        raise ValueError(f"min_train is {min_train!r}, but the rows have no dates. Give a number.")
+    if not (count := times.slice_locs(end=str(min_train))[1]):
+        raise ValueError(f"min_train is {min_train!r}, which is before the first date, {times[0]}.")
+    return int(count)
+
+
+def _baseline(baseline: Any, sample: Sample, folds: list[Fold]) -> Array:
+    if not isinstance(baseline, str):
+        return np.broadcast_to(sample.aligned(baseline, "baseline"), sample.data.rows.y.shape)
+    is_mean = one_of("baseline", baseline, "mean", "zero") == "mean"
+    return sample.earlier_means(folds) if is_mean else np.zeros(sample.data.rows.y.shape)
+
+
+def _score_weights(weights: Any, sample: Sample) -> Array | None:
+    if weights is None:
+        return None
+    weights = sample.aligned(weights, "score_weight")
+    if weights.shape[1] > 1 or not (
+        np.isfinite(weights).all() and weights.min() >= 0 < weights.max()
+    ):
+        raise ValueError("score_weight must be one finite, non-negative number for each row.")
+    return weights[:, 0]
 
 
 def _given_times(times: Any, *splitters: Any) -> Any:

@@ -10,12 +10,12 @@ import pandas as pd
 from bayesreg.runtime import Array
 from bayesreg.statistics import Dependence, cross_validated_se
 
-_SCORES = ("r2", "r2_se", "naive_r2", "mse", "elpd", "elpd_se")
+_SCORES = ("r2", "r2_se", "naive_r2", "mse", "clark_west_p", "elpd", "elpd_se", "coverage", "crps")
 _MOST_PRINTED = 10
 
 
 class Pointwise(NamedTuple):
-    """Tested rows x targets, in the user's order: what a paired comparison needs."""
+    """Tested rows x targets, in the user's order, with NaN where a target is not scored."""
 
     losses: Array
     baseline_losses: Array
@@ -23,6 +23,14 @@ class Pointwise(NamedTuple):
     dependence: Dependence
     crowding: float
     selects: bool = False
+
+    def only(self, rows: Any, targets: Any = slice(None)) -> "Pointwise":
+        losses, baseline_losses, densities = (
+            None if one is None else one[rows][:, targets] for one in self[:3]
+        )
+        times, groups = (None if one is None else one[rows] for one in self.dependence[:2])
+        dependence = Dependence(times, groups, self.dependence.gap)
+        return Pointwise._make([losses, baseline_losses, densities, dependence, *self[4:]])
 
     def r2_se(self, influence: Array, unexplained: Array | float) -> Array:
         """From each row's influence on an R^2, or on a difference of two."""
@@ -51,12 +59,22 @@ class Evaluation:
     naive_r2 : float
         For a tuned `Ridge` or `Lasso`, the R^2 on the same folds at the one penalty that does best
         on their test rows. It is inflated: this is what a single loop would report.
+    clark_west_p : float
+        For forward folds, the one-sided p-value of Clark and West's test that the model has no
+        forecasting power beyond ``baseline``.
+    ic : Series
+        For a panel, the rank correlation of the predictions with y, by date.
+    coverage, crps : float
+        For a Bayesian model, the share of y within ``intervals``, and the mean continuous ranked
+        probability score, which is in the units of y.
+    pit : Series
+        For a Bayesian model, each row's predictive probability of a value below its y.
     elpd, elpd_se : float
         For a Bayesian model, the sum of ``log_densities``.
     predictions, observed, baseline, weights, log_densities : Series
         In the order and with the labels of the given rows, and NaN where a row was not tested.
-        ``baseline`` is the mean of the row's training rows. A row that was tested several times
-        has its averages.
+        ``baseline`` is by default the mean of the rows that the fit could see. A row that was
+        tested several times has its averages.
     intervals : DataFrame
         For a Bayesian model, each row's equal-tailed predictive interval.
     times : Series
@@ -84,7 +102,13 @@ class Evaluation:
     baseline: Any
     weights: pd.Series
     times: pd.Series | None
+    is_forward: bool
     naive_r2: Any = None
+    clark_west_p: Any = None
+    ic: Any = None
+    coverage: Any = None
+    crps: Any = None
+    pit: Any = None
     elpd: Any = None
     elpd_se: Any = None
     log_densities: Any = None
@@ -111,10 +135,12 @@ class Evaluation:
     def _notes(self) -> list[str]:
         notes = list(self.cautions)
         if self.lams is not None:
-            low, middle, high = np.quantile(self.lams, [0, 0.5, 1], method="nearest")
+            low, middle, high = np.nanquantile(self.lams, [0, 0.5, 1], method="nearest")
             values = f"{low:.3g}" if low == high else f"{middle:.3g} ({low:.3g} to {high:.3g})"
             kind = "lam" if self.elpd is None else "Posterior median of lam"
             notes.append(f"{kind}: {values}, for {self.penalty_applies_to}.")
+        if self.ic is not None and self.ic.ndim == 1:
+            notes.append(f"The rank correlation by date, ic, has a mean of {self.ic.mean():.3f}.")
         if self.naive_r2 is not None:
             notes.append("naive_r2 picks lam on the test rows, so it is inflated. Report r2.")
         return notes

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.inference.copies import without_copies
+from bayesreg.inference.dependence import residuals_of, tempered_designs
 from bayesreg.inference.drawing import checked, draw_from
 from bayesreg.inference.draws import Run
 from bayesreg.inference.existence import (
@@ -18,16 +19,21 @@ from bayesreg.inference.existence import (
     require_enough_rows,
 )
 from bayesreg.inference.fit import Fit
+from bayesreg.inference.outlook import Outlook
 from bayesreg.inference.point import PointFit
 from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
 from bayesreg.inference.spec import Spec
-from bayesreg.inputs import Data
-from bayesreg.linalg import Design, Rows, Summary
+from bayesreg.inputs import Data, date_levels, rising_dates
+from bayesreg.linalg import Design, Rows, Summary, TemperedDesign, Tempering
 from bayesreg.model import GivenPenalty, Model, Preparation, Sampling, lam_at
 from bayesreg.runtime import Array, blocks, warn
 from bayesreg.solvers import solve_ridge
+
+_MOST_LOADED_CELLS = 5e7
+_DATED = "The rows are dated, so the fit allows for their dependence in time."
+_AS_INDEPENDENT = "To treat them as independent, pass dependence='none'."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +45,22 @@ class BayesianFit(Fit):
     sigma: Array
     outcome: list[Posterior] | NoPosteriorError
     run: Run | None
+    outlook: Outlook | None = None
+
+    @property
+    def temperings(self) -> list[Tempering | None]:
+        """One for each target."""
+        return [
+            one.tempering if one else None for one in self.spec.tempered or [None] * len(self.coef)
+        ]
+
+    @cached_property
+    def as_independent(self) -> "BayesianFit":
+        """The fit that takes no account of the dates."""
+        if not self.spec.tempered:
+            return self
+        model = replace(self.model, is_dependent=False)
+        return posterior_from(model, self.data, *design_of(model, self.data.rows), self.preparation)
 
     @property
     def has_posterior(self) -> bool:
@@ -62,6 +84,10 @@ class BayesianFit(Fit):
     def mode(self, lams: Array) -> PointFit:
         summary = self.summary or self.data.rows.summarise(self.model.fit_intercept)
         model, design = self.model.by(GivenPenalty(lams)), self.design
+        if panels := [one for one in self.spec.tempered if one and one.summary]:
+            remedy = "Each weighs the dates in its own way: fit them one at a time."
+            self.data.targets.require_one("The mode of a model of a panel", remedy)
+            summary, design = panels[0].summary or summary, panels[0].equivalent
         if self.model.is_hierarchical:
             model = replace(model, is_hierarchical=False, **self._term_penalties())
             design = model.design(summary)
@@ -82,18 +108,34 @@ class BayesianFit(Fit):
             np.ones(self.design.width) if given is None else given.copy(),
             np.zeros(self.design.width),
         )
+        spec = self.spec.of_target(0)
         for term, scale in zip(self.spec.hierarchy.terms, draws.term_scales.T, strict=True):
             own = np.intersect1d(term.features, self.design.scaling.penalised)
             if term.is_factor and not prior.is_normal:
                 squared[own], factor[own] = (
-                    factor[own] * np.median(lam_at(draws.sigma, scale, 2)),
+                    factor[own] * spec.design.k * np.median(lam_at(draws.sigma, scale, 2)),
                     1.0,
                 )
             elif term is not self.spec.hierarchy.terms[0]:
-                factor[own] *= (
-                    np.exp(np.median(self.spec.log_lam(draws.sigma, scale))) / self.lams[0]
-                )
+                factor[own] *= np.exp(np.median(spec.log_lam(draws.sigma, scale))) / self.lams[0]
         return {"penalty_factor": factor, "squared_penalty": squared if squared.any() else None}
+
+    def dated(self, new: Data) -> Rows:
+        """The new rows, with the variances that their dates and units give them."""
+        if self.outlook is None:
+            return new.rows
+        variances = self.outlook.variances(self.outlook.horizons(new), new.panel_units, self.sigma)
+        return replace(new.rows, variances=variances)
+
+    def forecasts(self, rows: Rows, prob: float) -> Array:
+        """Rows x targets x 4: the ``intervals``, and the PIT and CRPS of y."""
+
+        def describe(posterior: Posterior, new: Rows) -> Array:
+            mixture, centre = posterior.predictive(new), self.design.totals.y_centre.mean
+            bounds = mixture.interval(prob) + centre[posterior.target]
+            return np.column_stack([bounds, *mixture.pit_and_crps(posterior.observed(new))])
+
+        return self._over_rows(rows, describe)
 
     def sds(self, rows: Rows) -> Array:
         """Rows x targets."""
@@ -107,7 +149,9 @@ class BayesianFit(Fit):
     def log_densities(self, rows: Rows) -> Array:
         """Rows x targets."""
         rows = self._weighted(rows)
-        return np.column_stack([one.log_predictive(rows) for one in self.posteriors])
+        return np.column_stack(
+            [one.log_predictive(_for_target(rows, one.target)) for one in self.posteriors]
+        )
 
     def _weighted(self, rows: Rows) -> Rows:
         """New rows have the mean training weight, unless they bring their own."""
@@ -121,29 +165,77 @@ class BayesianFit(Fit):
             rows.y,
             weights,
             None if unseen is None else self.spec.unseen_loads(unseen),
+            rows.variances,
         )
 
     def _over_rows(self, rows: Rows, describe: Callable[[Posterior, Rows], Array]) -> Array:
         """``describe`` each target's posterior on blocks of new rows, with targets on axis 1."""
         posteriors, rows = self.posteriors, self._weighted(rows)
         parts = [
-            np.stack([describe(one, rows[piece]) for one in posteriors], axis=1)
+            np.stack(
+                [describe(one, _for_target(rows[piece], one.target)) for one in posteriors], axis=1
+            )
             for piece in blocks(len(rows), posteriors[0].components, least=64)
         ]
         return np.concatenate(parts)
 
 
+def _for_target(rows: Rows, target: int) -> Rows:
+    if rows.variances is None:
+        return rows
+    return replace(rows, weights=rows.precisions / rows.variances[:, target], variances=None)
+
+
 def fit_posterior(model: Model[Sampling], data: Data) -> BayesianFit:
     """The fit keeps a reference to ``data``."""
     data, preparation = model.prepared(data)
-    summary, design = design_of(model, data.rows)
+    if is_dated := model.is_dependent and data.rows.in_memory and data.is_dated:
+        data = _in_time(data)
+    summary, design = design_of(model, data.rows, dense=is_dated)
+    if model.is_dependent and not data.rows.in_memory and data.is_dated:  # known from that pass
+        return fit_posterior(model, _loaded(data))
     if summary and model.learns_sigma and (fewer := without_copies(model, data, design)):
-        data, (summary, design) = fewer, design_of(model, fewer.rows)
-    return posterior_from(model, data, summary, design, preparation)
+        data, (summary, design) = fewer, design_of(model, fewer.rows, dense=is_dated)
+    if not is_dated or not _has_posterior(model := model.resolved(design), design):
+        return posterior_from(model, data, summary, design, preparation)
+    assert summary is not None
+    if not any(tempered := tempered_designs(model, data, summary, design)):
+        tempered, levels = (), model.level_design(data.rows)
+        summary, design = (summary, design) if levels is None else (None, levels)
+    fit = posterior_from(model, data, summary, design, preparation, tempered=tempered)
+    residuals = residuals_of(data.rows, design, fit.coef, fit.levels)
+    ratios = np.array([one.ratio if one else 0.0 for one in fit.temperings])
+    inflation = 1 + ratios * design.totals.weight / len(data)
+    return replace(fit, outlook=Outlook.of(data, residuals, inflation, model.gap))
 
 
-def design_of(model: Model, rows: Rows) -> tuple[Summary | None, Design]:
-    if (design := model.level_design(rows)) is not None:
+def _in_time(data: Data) -> Data:
+    """The data, with times whose order is known."""
+    try:
+        _ = data.timeline
+    except ValueError as error:
+        if data.times is None and (times := rising_dates(date_levels(data.index))) is not None:
+            return replace(data, times=times)
+        raise ValueError(f"{_DATED} {error} {_AS_INDEPENDENT}") from None
+    return data
+
+
+def _loaded(data: Data) -> Data:
+    if len(data) * data.schema.n_features > _MOST_LOADED_CELLS:
+        raise ValueError(
+            f"{_DATED} That needs them in memory, and X is a large Dask collection. Call "
+            f"X.compute() first. {_AS_INDEPENDENT}"
+        )
+    return replace(data.outline, rows=data.rows.load())
+
+
+def _has_posterior(model: Model, design: Design) -> bool:
+    require_enough_rows(design, scales := model.scales(design))
+    return not any(is_improper(design, scales, target) for target in range(design.n_targets))
+
+
+def design_of(model: Model, rows: Rows, dense: bool = False) -> tuple[Summary | None, Design]:
+    if not dense and (design := model.level_design(rows)) is not None:
         return None, design
     summary = rows.summarise(model.fit_intercept)
     return summary, model.design(summary)
@@ -156,11 +248,13 @@ def posterior_from(
     design: Design,
     preparation: Preparation | None,
     run: Run | None = None,
+    tempered: tuple[TemperedDesign | None, ...] = (),
 ) -> BayesianFit:
     """The fit to exactly these rows. A saved one brings its ``run``."""
     model, kept = model.resolved(design), None if design.totals.reflected else summary
-    spec = Spec(model, design, model.scales(design), data.schema, data.targets)
-    require_enough_rows(design, spec.scales)
+    spec = Spec(model, design, model.scales(design), data.schema, data.targets, tempered)
+    for own in design, *filter(None, tempered):
+        require_enough_rows(own, spec.scales)
     outcome: list[Posterior] | NoPosteriorError
     targets = range(design.n_targets)
     if improper := [target for target in targets if is_improper(design, spec.scales, target)]:
@@ -183,6 +277,7 @@ def needed_run(spec: Spec, sampling: Sampling) -> Run | None:
 
 
 def posterior_of(spec: Spec, run: Run | None, target: int) -> Posterior:
+    spec = spec.of_target(target)
     if run is None or spec.is_exact:
         return RidgePosterior(spec.design, spec.scales, target, spec.centring)
     return SampledPosterior(spec, target, run.draws[target])

@@ -1,26 +1,72 @@
 """A Markov chain on each target's posterior. Importing this loads numba."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import LevelDesign
-from bayesreg.model import as_normal
+from bayesreg.linalg import LevelDesign, Problem
+from bayesreg.model import Prior, Scales, as_normal
 from bayesreg.sampling.choice import choose_kernel, thinned
 from bayesreg.sampling.levels import LevelKernel
 from bayesreg.sampling.share import ShareHyperprior
 from bayesreg.sampling.state import State
 from bayesreg.sampling.term_basis import TermBasis, TermChain
 
+_STARTS = 40
+
 
 def chosen_chain(spec: Spec, target: int) -> Any:
-    """The cheapest one whose recorded draws are nearly independent."""
+    """The cheapest one whose recorded draws are nearly independent, or the previous window's."""
+    previous = spec.model.previous
+    if (
+        previous is None
+        or previous.sampler == LevelKernel.name
+        or isinstance(spec.design, LevelDesign)
+    ):
+        return _chain(spec, target, choose_kernel)
+    kind, thin = previous.recipes[target]
+
+    def as_before(
+        problem: Problem, scales: Scales, prior: Prior, pilot: State, terms: Any = None
+    ) -> Any:
+        return kind(problem, ShareHyperprior(scales), prior, pilot, thin, terms=terms)
+
+    draws, count = (
+        previous.draws[target].thinned(_STARTS).pooled(),
+        len(spec.hierarchy.terms) if spec.hierarchy else 0,
+    )
+    if (
+        draws.multipliers.shape[-1] != count or not draws.theta(spec.design).all()
+    ):  # a column woke up
+        return _chain(spec, target, choose_kernel)
+    return _Resumed(_chain(spec, target, as_before), spec.states(draws, np.random.default_rng(0)))
+
+
+class _Resumed:
+    """A chain that starts at a draw from nearly the same posterior, and so needs little tuning."""
+
+    tune = 10
+
+    def __init__(self, chain: Any, starts: State) -> None:
+        self.name, self.recipe, self.seconds_per_draw = (
+            chain.name,
+            chain.recipe,
+            chain.seconds_per_draw,
+        )
+        self.advance, self.starts = chain.advance, starts
+
+    def start(self, rng: np.random.Generator) -> State:
+        return self.starts.at(int(rng.integers(len(self.starts.sigma))))
+
+
+def _chain(spec: Spec, target: int, choose: Callable[..., Any]) -> Any:
     design, hierarchy = spec.design, spec.hierarchy
     if hierarchy is None:
-        return choose_kernel(
+        return choose(
             design.problem(target),
             spec.scales,
             spec.prior,
@@ -46,9 +92,7 @@ def chosen_chain(spec: Spec, target: int) -> Any:
         _pilot(spec, target, 1.0),
     )
     pilot = pilot._replace(theta=basis.rotate(pilot.theta))
-    return TermChain(
-        choose_kernel(basis.problem, spec.scales, spec.prior, pilot, basis.terms), basis
-    )
+    return TermChain(choose(basis.problem, spec.scales, spec.prior, pilot, basis.terms), basis)
 
 
 def _pilot(spec: Spec, target: int, variance: float) -> State:

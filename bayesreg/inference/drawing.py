@@ -52,9 +52,9 @@ def checked(spec: Spec, run: Run) -> Run:
 
 
 def _kernels(spec: Spec) -> Sequence[Any]:
-    targets = range(spec.design.n_targets)
+    each = [(target, spec.of_target(target)) for target in range(spec.design.n_targets)]
     if spec.is_exact:
-        return [IndependentDraws(RidgePosterior(spec.design, spec.scales, at)) for at in targets]
+        return [IndependentDraws(RidgePosterior(one.design, one.scales, at)) for at, one in each]
     from bayesreg.inference.chains import chosen_chain
 
-    return [chosen_chain(spec, target) for target in targets]
+    return [chosen_chain(one, target) for target, one in each]

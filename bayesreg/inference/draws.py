@@ -1,6 +1,6 @@
 """Draws from a posterior, in the units of the data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,3 +56,4 @@ class Run(NamedTuple):
     sampler: str
     stats: dict[str, np.ndarray]
     table: pd.DataFrame | None = None  # its diagnostics, once they are known
+    recipes: tuple[Any, ...] = ()  # how each target's kernel was made, for the next window's

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesreg.inputs import Data
-from bayesreg.linalg import Design, LevelDesign, map_geometry
+from bayesreg.linalg import Design, LevelDesign, TemperedDesign, map_geometry
 from bayesreg.model import Scales, sigma_is_free
 from bayesreg.runtime import listed
 
@@ -15,6 +15,13 @@ class NoPosteriorError(ValueError, AttributeError):
 def require_enough_rows(design: Design, scales: Scales) -> None:
     if scales.learns_sigma and design.dof <= 2:
         rows = design.totals.n_rows
+        if isinstance(design, TemperedDesign):
+            raise NoPosteriorError(
+                f"The residuals are so persistent that the {rows} dated rows are worth only "
+                f"{design.tempering.effective_n:.1f} independent ones, which is too few to learn "
+                "sigma. Model changes in place of levels, use more rows, or give sigma. "
+                "dependence='none' treats the rows as independent."
+            )
         raise NoPosteriorError(
             f"{rows} sample(s) are too few to learn sigma: standard deviations exist only from "
             f"{rows - design.dof + 3} rows. Give sigma, or more rows, or penalise more columns."

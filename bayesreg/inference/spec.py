@@ -4,9 +4,10 @@ The free variables are in units made from the data, so that gradient samplers an
 behave alike whatever the units of X and y.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from scipy import special
 
 from bayesreg.inference.draws import Draws
 from bayesreg.inputs import Schema, Targets
-from bayesreg.linalg import Design
+from bayesreg.linalg import Design, TemperedDesign
 from bayesreg.model import (
     Centring,
     Hierarchy,
@@ -28,7 +29,7 @@ from bayesreg.model import (
     sigma_is_free,
     tied_variance,
 )
-from bayesreg.runtime import Array, Indices, Selection
+from bayesreg.runtime import Array, Indices, Selection, blocks
 from bayesreg.sampling.state import State
 
 SHARE_LOG_ODDS = "signal_share_logodds__"
@@ -43,6 +44,18 @@ class Spec:
     scales: Scales
     schema: Schema
     targets: Targets
+    tempered: tuple[TemperedDesign | None, ...] = ()  # by target, if any is
+
+    def of_target(self, target: int) -> "Spec":
+        """With the likelihood of this target, which dated rows temper by its own residuals."""
+        return self._by_target[target] if self.tempered else self
+
+    @cached_property
+    def _by_target(self) -> list["Spec"]:
+        designs = (one or self.design for one in self.tempered)
+        return [
+            replace(self, design=one, scales=self.model.scales(one), tempered=()) for one in designs
+        ]
 
     @property
     def prior(self) -> Prior:
@@ -124,7 +137,7 @@ class Spec:
         return self.y_units * math.sqrt(self.design.totals.n_rows)
 
     def log_lam(self, sigma: Any, scale: Any) -> Any:
-        return np.log(lam_at(sigma, scale, self.prior.exponent))
+        return np.log(self.design.k * lam_at(sigma, scale, self.prior.exponent))
 
     def to_point(self, states: State, rng: np.random.Generator, target: int) -> dict[str, Array]:
         """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
@@ -143,8 +156,10 @@ class Spec:
             point["unit_effect"] = states.theta[:, levels] / (
                 unit * scale * np.sqrt(states.local[:, levels])
             )
-        flat = self.design.flat_mean(states.theta, target)
+        design = self.of_target(target).design
+        flat = design.flat_mean(states.theta, target)
         flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
+        flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
         point["flat"] = flat / self.flat_units[target]
         point["log_relative_sigma"] = np.log(states.sigma / self.y_units[target])
         point[SHARE_LOG_ODDS] = self.scales.even_log_ratio - 2 * np.log(states.sigma / states.scale)
@@ -152,31 +167,37 @@ class Spec:
 
     def to_draws(self, values: Mapping[str, Array], target: int) -> Draws:
         """The inverse of ``to_point``, on chains x draws of PyMC's values."""
-        shape = next(iter(values.values())).shape[:2]
-        log_ratio = np.full(shape, self.scales.log_ratio)
+        shape, scales = next(iter(values.values())).shape[:2], self.of_target(target).scales
+        log_ratio = np.full(shape, scales.log_ratio)
         if self.scales.learns_ratio:
             log_ratio = self.scales.even_log_ratio - values[SHARE_LOG_ODDS]
         if sigma_is_free(self.scales):
             sigma = self.y_units[target] * np.exp(values["log_relative_sigma"])
         else:
-            sigma = np.sqrt(tied_variance(self.scales, log_ratio))
+            sigma = np.sqrt(tied_variance(scales, log_ratio))
         scale, unit = sigma * np.exp(-log_ratio / 2), self.theta_units[target]
         if not self.scales.learns_scale:
-            scale = np.full(shape, self.scales.scale)
+            scale = np.full(shape, scales.scale)
         multipliers = np.exp(values.get("multiplier_log__", np.zeros((*shape, 0))))
         own, levels = self.own_columns
-        theta = np.empty((*shape, len(self.design.norms)))
-        if len(levels) < theta.shape[-1]:
-            own_scale = scale[..., None] / unit * self.by_column(multipliers, own)
-            theta[..., own] = self.prior.theta_from(values, own_scale) * unit
-        for chain in range(shape[0] if len(levels) else 0):  # in parts, since levels can be many
-            sds = self.by_column(multipliers[chain] * scale[chain, :, None], levels)
-            theta[chain][:, levels] = values["unit_effect"][chain] * sds
         flat = values.get("flat", np.zeros((*shape, 0))) * self.flat_units[target]
-        return Draws(*self.design.unscale(theta, flat), sigma, scale, multipliers)
+        beta, level = np.empty((*shape, self.design.width)), np.empty(shape)
+        for chain, piece in itertools.product(range(shape[0]), blocks(shape[1], self.design.width)):
+            at = chain, piece  # in parts, since levels can be many
+            theta = np.empty((*level[at].shape, len(self.design.norms)))
+            sds = self.by_column(multipliers[at]) * scale[at][:, None]
+            if len(levels) < theta.shape[-1]:
+                part = {name: array[at] for name, array in values.items()}
+                theta[:, own] = self.prior.theta_from(part, sds[:, own] / unit) * unit
+            if len(levels):
+                theta[:, levels] = values["unit_effect"][at] * sds[:, levels]
+            beta[at], level[at] = self.design.unscale(theta, flat[at])
+        return Draws(beta, level, sigma, scale, multipliers)
 
     def variables(self, draws: Draws, target: int) -> dict[str, Array]:
         """The variables that users see, by name."""
+        if self.tempered:
+            return self.of_target(target).variables(draws, target)
         totals = self.design.totals
         centre = totals.y_centre.mean[target] - draws.beta @ totals.x_centre.mean
         log_ratio = draws.log_ratio
@@ -188,7 +209,9 @@ class Spec:
             "beta": beta,
             "intercept": centre + draws.level + gain,
             "sigma": draws.sigma,
-            "log_lam": log_ratio if is_plain else self.log_lam(draws.sigma, scale),
+            "log_lam": log_ratio + math.log(self.design.k)
+            if is_plain
+            else self.log_lam(draws.sigma, scale),
             self.prior.scale_name: scale,
             "signal_share": special.expit(self.scales.even_log_ratio - log_ratio),
         }

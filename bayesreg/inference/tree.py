@@ -1,7 +1,7 @@
 """Draws as the ``DataTree`` that ArviZ reads."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -37,13 +37,17 @@ def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
         # ArviZ pairs the groups draw by draw, so where one must be thinned, all are.
         stride = draws[0].stride(max(int(_MOST_CELLS / data.rows.y.size), FEWEST_DRAWS))
         draws = [one.every(stride) for one in draws]
-        integrated = needs_integration(spec, data.rows)
+        integrated = not spec.tempered and needs_integration(spec, data.rows)
         attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
         groups = _row_groups(fit, draws, integrated, seed, attrs["pointwise"])
         if integrated:
             attrs["p_loo"] = "az.loo(tree).p is too low here. Use model.loo().p"
         else:
-            groups["log_prior"] = draws_group(spec, [_log_prior(spec, one) for one in draws])
+            groups["log_prior"] = draws_group(
+                spec, [_log_prior(spec.of_target(at), one) for at, one in enumerate(draws)]
+            )
+    if spec.tempered:
+        attrs["dependence"] = "the likelihood is tempered, so az.loo does not apply"
     if stride > 1:
         attrs["thinning"] = f"1 draw in {stride} is kept, since there are so many rows"
     groups["posterior"] = posterior_group(spec, draws)
@@ -105,7 +109,10 @@ class _RowValues:
         )
         marked, rescales = np.zeros((2, *rows.y.shape), dtype=bool)
         for target, one in enumerate(self.draws):
-            for piece, found in pointwise(fit.spec, rows, one, target, self.integrated, rng):
+            own, tempering = rows, fit.temperings[target]
+            if tempering and tempering.ratio:  # a row's own density includes its date's effect
+                own = replace(rows, weights=1 / (1 / rows.precisions + tempering.ratio))
+            for piece, found in pointwise(fit.spec, own, one, target, self.integrated, rng):
                 marked[piece, target], rescales[piece, target] = found.needs_refit, found.rescales
                 densities[target, piece] = found.given.held_out.log_components(
                     np.zeros(len(found.rescales))

@@ -1,9 +1,11 @@
 """From the user's tables, labels and settings to validated arrays."""
 
+from bayesreg.inputs.alignment import Aligner
+from bayesreg.inputs.cells import to_floats
 from bayesreg.inputs.columns import Schema
 from bayesreg.inputs.containers import is_dask, is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data
-from bayesreg.inputs.dates import index_times, parse_times
+from bayesreg.inputs.dates import date_levels, index_times, parse_times, rising_dates
 from bayesreg.inputs.folds import (
     FixedFolds,
     Fold,

@@ -36,6 +36,7 @@ class Schema:
     gaps: tuple[int, ...] = ()
     imputes: bool = False
     formula: Formula | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)  # the columns of times and units
 
     @classmethod
     def of(cls, table: Unpacked, formula: Any = None, imputes: bool = False) -> "Schema":

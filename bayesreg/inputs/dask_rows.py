@@ -130,7 +130,7 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
     """Describe the data from their metadata. Nothing is computed yet."""
     if times is not None or groups is not None:
         raise ValueError(
-            "times and groups need all the rows in memory. With a Dask collection, put the dates "
+            "times, units and groups need all the rows in memory. With Dask, put the dates "
             "in the index, or pass the splits as cv."
         )
     table = unpack(empty(X), "X")
@@ -148,7 +148,7 @@ def read_chunked(X: Any, y: Any, weights: Any, times: Any, groups: Any, owner: s
                 f"Column {schema.names[position]!r} is categorical, but Dask does not know its "
                 "levels. Call .categorize() on the DataFrame first."
             )
-    blank = read_rows(table, schema, empty(y), None, None, None, owner)
+    blank = read_rows(table, schema, empty(y), None, owner)
     rows = ChunkedRows(per_chunk(partial(_read_chunk, schema, owner), X, y, weights))
     return ChunkedData(rows, schema, targets=blank.targets)
 
@@ -161,7 +161,7 @@ def _read_chunk(schema: Schema, owner: str, X: Any, y: Any, weights: Any) -> Dat
                 f"Column {schema.names[position]!r} has missing values, which are no level in "
                 "Dask. Name them first, with .cat.add_categories('none').fillna('none')."
             )
-    return read_rows(table, schema, y, weights, None, None, owner)
+    return read_rows(table, schema, y, weights, owner)
 
 
 def _select(data: Data, packed: np.ndarray) -> Data:

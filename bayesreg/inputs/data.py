@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inputs.columns import Schema
-from bayesreg.inputs.dates import date_levels, index_times
+from bayesreg.inputs.dates import as_instants, date_levels, index_times, index_units
 from bayesreg.inputs.targets import Targets
 from bayesreg.inputs.timeline import Timeline
 from bayesreg.linalg import AbsentRows, Rows
-from bayesreg.runtime import Indices, Selection
+from bayesreg.runtime import Array, Indices, Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +30,13 @@ class Data:
     kept: np.ndarray | None = None
     times: pd.Index | Timeline | None = None
     groups: np.ndarray | None = None
+    units: pd.Categorical | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, rows: Selection) -> "Data":
-        """A fold: the rows keep their times and groups, but no labels."""
+        """A fold: the rows keep their times, groups and units, but no labels."""
         chosen = self.rows[rows]
         return Data(
             chosen,
@@ -44,6 +45,7 @@ class Data:
             given=len(chosen),
             times=None if self.timeline is None else self.timeline[rows],
             groups=None if self.groups is None else self.groups[rows],
+            units=None if self.panel_units is None else self.panel_units[rows],
         )
 
     def only(self, rows: Indices) -> "Data":
@@ -54,6 +56,7 @@ class Data:
             kept=self.positions[rows],
             times=None if self.times is None else self.times[rows],
             groups=None if self.groups is None else self.groups[rows],
+            units=None if self.units is None else self.units[rows],
         )
 
     def without_rows(self) -> "Data":
@@ -89,3 +92,33 @@ class Data:
         if isinstance(self.times, Timeline) or not self.is_dated:
             return self.times
         return Timeline.of(index_times(self.index) if self.times is None else self.times)
+
+    @cached_property
+    def date_numbers(self) -> Indices:
+        """Each row's place among the distinct times."""
+        assert self.timeline is not None
+        ranks = self.timeline.ranks
+        return (
+            ranks - ranks[0]
+            if self.timeline.is_sorted
+            else np.unique(ranks, return_inverse=True)[1]
+        )
+
+    @cached_property
+    def panel_units(self) -> pd.Categorical | None:
+        """As given, or else from the index's levels that hold no dates."""
+        if self.units is not None or self.labels is None or self.labels.nlevels == 1:
+            return self.units
+        return index_units(
+            self.outline.index, self.times if isinstance(self.times, pd.Index) else None
+        )
+
+    @property
+    def instants(self) -> tuple[Array, bool] | None:
+        """The rows' times as numbers, and whether they are dates. A fold has none."""
+        if isinstance(self.times, Timeline):
+            return None
+        try:
+            return as_instants(self.index, self.times)
+        except ValueError:  # new rows whose dates cannot be read are as good as undated
+            return None

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bayesreg.runtime import listed
+from bayesreg.runtime import Array, listed
 
 _DATE_KINDS = ("datetime64", "datetime", "date", "period")
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "timedelta64", "decimal")
@@ -138,3 +138,55 @@ def _parse_iso(times: pd.Index) -> pd.Index:
             "dates, drop them with reset_index(drop=True)."
         )
     return parsed
+
+
+def index_units(labels: pd.Index, times: pd.Index | None) -> pd.Categorical | None:
+    """What the levels that do not tell the time say about each row, if anything."""
+    others = [
+        at
+        for at, level in enumerate(labels.levels)
+        if not _holds_dates(level)
+        and not (times is not None and labels.get_level_values(at).equals(times))
+    ]
+    if not others or len(others) == labels.nlevels:
+        return None
+    if len(others) == 1:
+        codes, units = labels.codes[others[0]], labels.levels[others[0]]
+        return (
+            None
+            if codes.min(initial=0) < 0
+            else pd.Categorical.from_codes(codes, pd.Index(list(units), tupleize_cols=False))
+        )
+    return pd.Categorical(
+        labels.droplevel([at for at in range(labels.nlevels) if at not in others]).to_flat_index()
+    )
+
+
+def as_instants(labels: pd.Index, times: pd.Index | None) -> tuple[Array, bool] | None:
+    """``times``, or else any dates in the labels, as numbers, and whether they count seconds."""
+    if times is None:
+        levels = [labels.get_level_values(at) for at in range(labels.nlevels)]
+        if len(dated := list(filter(_holds_dates, levels))) != 1:
+            return None
+        times = dated[0]
+    codes, distinct = parse_times(times).factorize()
+    if isinstance(distinct, pd.PeriodIndex):
+        distinct = distinct.to_timestamp()
+    if distinct.inferred_type in _DATE_KINDS:
+        distinct = pd.to_datetime(distinct, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
+    if distinct.dtype.kind == "m":
+        return distinct.total_seconds().to_numpy()[codes], True
+    return distinct.to_numpy(dtype=float)[codes], False
+
+
+def rising_dates(levels: list[pd.Index]) -> pd.Index | None:
+    """Ambiguous text as dates, if it is in order with either the month or the day first."""
+    if len(levels) != 1 or levels[0].inferred_type != "string":
+        return None
+    for day_first in False, True:
+        dates = pd.to_datetime(
+            levels[0], format="mixed", dayfirst=day_first, errors="coerce", utc=True
+        )
+        if dates.is_monotonic_increasing and not dates.hasnans:
+            return dates
+    return None

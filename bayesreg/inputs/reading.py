@@ -37,6 +37,12 @@ def response_of(schema: Schema, table: Unpacked, y: Any, owner: str) -> Any:
     return Unpacked(own)
 
 
+def column_named(table: Unpacked, vector: Any) -> Any:
+    """The column that ``vector`` names, if it is the name of one."""
+    is_name = isinstance(vector, str) and table.columns is not None and vector in table.columns
+    return Unpacked(as_frame(table)[vector]) if is_name else vector
+
+
 def missing_codes(data: Data) -> CodeCounts:
     """In y, and in an X that has labelled columns, as one from a file does."""
     counts: CodeCounts = Counter()
@@ -56,15 +62,27 @@ def require_rows(kept: int, given: int) -> None:
 
 
 def read_rows(
-    table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
+    table: Unpacked,
+    schema: Schema,
+    y: Any,
+    weights: Any,
+    owner: str,
+    gaps_in_y: bool = False,
+    **vectors: Any,
 ) -> Data:
     """Read any number of training rows, and drop those of zero weight."""
     require_no_stray_rows(table.rows)
-    data = _read(table, schema, y, weights, times, groups, owner)
+    data = _read(table, schema, y, weights, owner, **vectors)
     if data.rows.weights is not None and not data.rows.weights.all():
         data = data.only(np.flatnonzero(data.rows.weights))
     _require_groups(data.groups)
-    return _finite(data)
+    known = (
+        replace(data, rows=replace(data.rows, y=np.where(np.isnan(data.rows.y), 0, data.rows.y)))
+        if gaps_in_y
+        else data
+    )
+    _finite(known)
+    return data
 
 
 def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Data:
@@ -75,7 +93,9 @@ def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Da
         table = unpack(X, "X")
     if y is FROM_FORMULA:
         y = response_of(schema, table, None, owner)
-    data = _finite(_read(table, schema, y, sample_weight, None, None, owner))
+    named = {role: column_named(table, name) for role, name in schema.roles.items()}
+    vectors = {role: values for role, values in named.items() if isinstance(values, Unpacked)}
+    data = _finite(_read(table, schema, y, sample_weight, owner, **vectors))
     if (table.columns is None) != (schema.columns is None):
         _warn_of_names(schema, table, owner)
     if y is not None:
@@ -107,7 +127,14 @@ def _match_targets(data: Data, targets: Targets, by_label: bool) -> Data:
 
 
 def _read(
-    table: Unpacked, schema: Schema, y: Any, weights: Any, times: Any, groups: Any, owner: str
+    table: Unpacked,
+    schema: Schema,
+    y: Any,
+    weights: Any,
+    owner: str,
+    times: Any = None,
+    groups: Any = None,
+    units: Any = None,
 ) -> Data:
     matrix, unseen = schema.encode(table, owner)
     aligner = Aligner(len(matrix), table.rows)
@@ -120,8 +147,10 @@ def _read(
         times = pd.Index(aligner.vector(times, "times"))
     if groups is not None:
         groups = pd.factorize(aligner.vector(groups, "groups"), sort=True)[0]
+    if units is not None and (units := pd.Categorical(aligner.vector(units, "units"))).isna().any():
+        raise ValueError(f"units has {units.isna().sum()} missing values. Give every row a unit.")
     rows = Rows(matrix, response, weights, unseen)
-    return Data(rows, schema, aligner.labels, targets, len(matrix), None, times, groups)
+    return Data(rows, schema, aligner.labels, targets, len(matrix), None, times, groups, units)
 
 
 def _finite(data: Data) -> Data:

@@ -38,6 +38,10 @@ class Timeline:
         return np.argsort(self.ranks, kind="stable")
 
     @property
+    def order_or_all(self) -> Selection:
+        return slice(None) if self.is_sorted else self.order
+
+    @property
     def in_order(self) -> "Timeline":
         """The timeline of the rows once they are put in ``order``."""
         return self if self.is_sorted else self._renumbered

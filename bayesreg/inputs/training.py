@@ -1,5 +1,7 @@
 """Training data, from a table in memory or in Dask."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,13 @@ from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import Unpacked, is_dask, is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.missing_codes import warn_of_codes
-from bayesreg.inputs.reading import missing_codes, read_rows, require_rows, response_of
+from bayesreg.inputs.reading import (
+    column_named,
+    missing_codes,
+    read_rows,
+    require_rows,
+    response_of,
+)
 from bayesreg.inputs.settings import one_of
 
 
@@ -20,6 +28,8 @@ def read_data(
     *,
     times: Any = None,
     groups: Any = None,
+    units: Any = None,
+    gaps_in_y: bool = False,
     formula: str | None = None,
     missing: str = "raise",
     owner: str = "The model",
@@ -34,22 +44,32 @@ def read_data(
             )
         from bayesreg.inputs.dask_rows import read_chunked
 
-        return read_chunked(X, y, sample_weight, times, groups, owner)
+        return read_chunked(X, y, sample_weight, times, units if groups is None else groups, owner)
     X, y = rows_first(X, y)
     table = unpack(X, "X")
-    schema, groups = Schema.of(table, formula, imputes), _named(table, groups)
-    data = read_rows(
-        table, schema, response_of(schema, table, y, owner), sample_weight, times, groups, owner
-    )
+    vectors = {"times": times, "units": units, "groups": groups}
+    roles = {role: name for role in ("times", "units") if isinstance(name := vectors[role], str)}
+    vectors = {role: column_named(table, given) for role, given in vectors.items()}
+    # A formula may still name such a column.
+    unused = [
+        name
+        for name in roles.values()
+        if not re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", str(formula or ""))
+    ]
+    table = _without(table, unused)
+    schema = replace(Schema.of(table, formula, imputes), roles=roles)
+    y = response_of(schema, table, y, owner)
+    data = read_rows(table, schema, y, sample_weight, owner, gaps_in_y, **vectors)
     require_rows(len(data), data.given)
     warn_of_codes(missing_codes(data))
     return data
 
 
-def _named(table: Unpacked, vector: Any) -> Any:
-    """The column that ``vector`` names, if it is the name of one."""
-    is_name = isinstance(vector, str) and table.columns is not None and vector in table.columns
-    return Unpacked(as_frame(table)[vector]) if is_name else vector
+def _without(table: Unpacked, names: list[str]) -> Unpacked:
+    if not names or table.columns is None:
+        return table
+    frame = as_frame(table).drop(columns=names, errors="ignore")
+    return table._replace(values=frame, columns=frame.columns)
 
 
 def count_rows(X: Any) -> int:
@@ -61,8 +81,8 @@ def count_rows(X: Any) -> int:
 
 def read_labels(X: Any, y: Any = None, weights: Any = None, **vectors: Any) -> Data:
     """Read and align everything but the values of X, for which a column of zeros stands in."""
-    if isinstance(vectors.get("groups"), str):
-        vectors["groups"] = _named(unpack(X, "X"), vectors["groups"])
+    for role in [role for role, given in vectors.items() if isinstance(given, str)]:
+        vectors[role] = column_named(unpack(X, "X"), vectors[role])
     blank = np.zeros((count_rows(X), 1))
     labels = (
         unpack(X, "X").rows if isinstance(X, pd.DataFrame | pd.Series) or is_xarray(X) else None

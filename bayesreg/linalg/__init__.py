@@ -36,4 +36,12 @@ from bayesreg.linalg.summary import (
     row_squares,
     summarise,
 )
+from bayesreg.linalg.tempering import (
+    DateMeans,
+    TemperedDesign,
+    Tempering,
+    equivalent_rows,
+    equivalent_summary,
+    grouping,
+)
 from bayesreg.linalg.windows import WindowRows

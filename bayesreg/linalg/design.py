@@ -40,7 +40,7 @@ class Problem(NamedTuple):
     matrix: Array
     response: Array
     outside: float
-    dof: int
+    dof: float
 
 
 class Located(NamedTuple):
@@ -64,6 +64,9 @@ class Rotated(NamedTuple):
 
 class Design:
     """Scaled penalised columns with the flat part projected out, for one or more targets."""
+
+    k = 1.0  # the likelihood has the power 1 / k
+    dof: float
 
     def __init__(self, summary: Summary, scaling: Scaling) -> None:
         self.totals, self.scaling, self.outside = summary.totals, scaling, summary.outside
@@ -111,6 +114,11 @@ class Design:
         design.matrix, design.norms = self.matrix * factors, self.norms * factors
         design.coupling = self.coupling * factors
         return design
+
+    @property
+    def equivalent(self) -> "Design":
+        """The design whose plain sum of squares the mode minimises."""
+        return self
 
     def problem(self, target: int = 0) -> Problem:
         outside = float(self.outside[target])
@@ -191,7 +199,7 @@ class Design:
         deviations = self.totals.x_centre.deviations(X)
         flat = deviations[:, self.scaling.unpenalised] @ self.flat_slopes + self.flat_level
         reduced = self._scaled(deviations)
-        if self.unpenalised_rank:
+        if self.coupling.any():
             reduced = reduced - flat @ self.coupling
         return Located(reduced, flat, flat @ self.flat_fit)
 

@@ -16,13 +16,15 @@ class Rows:
     """Finite float64 rows. ``y`` has a column for each target; weights are positive, or None.
 
     New rows may have levels that X has no column for. ``unseen`` then has a column for each factor,
-    which holds what would multiply such a level's effect.
+    which holds what would multiply such a level's effect. If they are dated, ``variances`` has
+    a column for each target, which multiplies their noise variance.
     """
 
     X: Matrix
     y: Array
     weights: Array | None = None
     unseen: Array | None = None
+    variances: Array | None = None
 
     in_memory: ClassVar[bool] = True
 
@@ -30,9 +32,9 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, rows: Selection) -> "Rows":
-        weights = None if self.weights is None else self.weights[rows]
+        optional = self.weights, self.unseen, self.variances
         return Rows(
-            self.X[rows], self.y[rows], weights, None if self.unseen is None else self.unseen[rows]
+            self.X[rows], self.y[rows], *(None if one is None else one[rows] for one in optional)
         )
 
     @property

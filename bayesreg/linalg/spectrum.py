@@ -100,6 +100,10 @@ def gram_spectrum(matrix: Array) -> Spectrum | None:
     height, width = matrix.shape
     if not 0 < height <= width:
         return None
+    diagonal = matrix.diagonal() ** 2
+    looks_singular = height == width and diagonal.min() * _WORST_GRAM_CONDITION <= diagonal.max()
+    if looks_singular and not np.tril(matrix, -1).any():  # a triangle's diagonal proves it
+        return None
     squares, left = np.linalg.eigh(matrix @ matrix.T)
     if squares[0] * _WORST_GRAM_CONDITION <= squares[-1]:
         return None

@@ -130,6 +130,12 @@ def summarise_split(X: SplitMatrix, y: Array, weights: Array | None, centred: bo
     products[X.positions] = dense.T @ (precisions[:, None] * others)
     gram[:, X.positions], cross = np.hsplit(products, [len(X.positions)])
     gram[X.positions] = gram[:, X.positions].T
+    return factored_gram(totals, gram, cross)
+
+
+def factored_gram(totals: Totals, gram: Array, cross: Array) -> Summary:
+    """The summary with this X'X, which is overwritten, and X'y."""
+    width = len(gram)
     norms = np.sqrt(totals.x_squares)
     inverse = np.divide(1, norms, out=np.zeros(width), where=norms > 0)
     gram *= inverse

@@ -69,16 +69,21 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
     imputes: bool = False
     is_hierarchical: bool = False  # each term learns a scale of its own
     squared_penalty: Array | None = None
+    clip: float | None = None
+    is_dependent: bool = False  # dated rows are tempered, and their variance may change
+    previous: Any = None  # the ``Run`` of the window before, which chains then start from
+    gap: int = 0  # dates between the last training row and the first forecast
 
     @property
     def learns_from_rows(self) -> bool:
         """Whether X is changed in a way that each fold must learn for itself."""
-        return self.imputes
+        return self.imputes or self.clip is not None
 
     def prepared(self, data: Data) -> tuple[Data, Preparation | None]:
         if not self.learns_from_rows:
             return data, None
-        preparation = Preparation.of(data.rows, self.numeric)
+        data.rows.require_in_memory()
+        preparation = Preparation.of(data.rows, self.numeric, self.imputes, self.clip)
         return replace(data, rows=preparation(data.rows)), preparation
 
     @property
@@ -177,7 +182,14 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         even = (NormalPrior() if self.is_hierarchical else prior).even_log_ratio(
             design.norms, design.totals.n_rows
         )
-        return Scales.given(log_ratio, self.family.sigma, prior.scale, even, prior.share)
+        scales = Scales.given(log_ratio, self.family.sigma, prior.scale, even, prior.share)
+        if scales.learns_ratio or prior.penalty is None:
+            return scales
+        # The prior is tempered with the likelihood, so that the mode stays at the given penalty.
+        width = design.k ** (1 / prior.exponent)
+        return scales._replace(
+            log_ratio=scales.log_ratio - 2 * math.log(width), scale=scales.scale * width
+        )
 
     @property
     def columns_note(self) -> str:

@@ -1,5 +1,6 @@
 """What is learned from the training rows and done to X before every fit and prediction."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,43 @@ from bayesreg.runtime import Array, Indices
 
 
 class Preparation(NamedTuple):
-    """A gap in one of the numeric ``features`` takes its ``fill``, the training mean."""
+    """The numeric ``features`` are limited to their ``bounds``, and a gap takes its ``fill``."""
 
     features: Indices
-    fill: Array
+    fill: Array | None
+    bounds: Array | None
 
     @classmethod
-    def of(cls, rows: Rows, features: Indices) -> "Preparation":
-        values = take_columns(rows.X, features)
-        weights = ~np.isnan(values) * rows.precisions[:, None]
-        origin = np.nan_to_num(np.fmin.reduce(values, axis=0))
-        totals = np.nansum((values - origin) * weights, axis=0)
-        return cls(features, origin + totals / np.maximum(weights.sum(axis=0), 1e-300))
+    def of(cls, rows: Rows, features: Indices, imputes: bool, clip: float | None) -> "Preparation":
+        values, bounds = take_columns(rows.X, features), None
+        if clip is not None:
+            bounds = _bounds(values, clip)
+            values = np.clip(values, *bounds)
+        return cls(features, _means(values, rows.precisions) if imputes else None, bounds)
 
     def __call__(self, rows: Rows) -> Rows:
         values = take_columns(rows.X, self.features)
-        X = with_columns(rows.X, self.features, np.where(np.isnan(values), self.fill, values))
-        return Rows(X, rows.y, rows.weights, rows.unseen)
+        if self.bounds is not None:
+            values = np.clip(values, *self.bounds)
+        if self.fill is not None:
+            values = np.where(np.isnan(values), self.fill, values)
+        plain = Rows(rows.X, rows.y, rows.weights, rows.unseen, rows.variances)  # with no cache
+        return replace(plain, X=with_columns(rows.X, self.features, values))
+
+
+def _means(values: Array, weights: Array) -> Array:
+    weights = ~np.isnan(values) * weights[:, None]
+    origin = np.nan_to_num(np.fmin.reduce(values, axis=0))
+    totals = np.nansum((values - origin) * weights, axis=0)
+    return origin + totals / np.maximum(weights.sum(axis=0), 1e-300)
+
+
+def _bounds(values: Array, clip: float) -> Array:
+    """A column whose quartiles are equal, as a rare indicator's are, is left alone."""
+    ordered, last = np.sort(values, axis=0), np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0)
+    at = np.outer([0.25, 0.5, 0.75], last)  # nanquantile would loop over the columns
+    below, above = (
+        np.take_along_axis(ordered, end(at).astype(int), 0) for end in (np.floor, np.ceil)
+    )
+    lower, median, upper = np.nan_to_num(below + (above - below) * (at % 1))
+    return median + np.outer([-clip, clip], np.where(upper > lower, upper - lower, np.inf))

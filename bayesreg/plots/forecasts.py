@@ -22,9 +22,9 @@ from bayesreg.plots.canvas import (
 def gain(
     result: Any, *, target: Hashable = None, label: str = "model", ax: Axes | None = None
 ) -> Axes:
-    """The squared error saved over the historical mean, accumulated through time.
+    """The squared error saved over the baseline forecast, accumulated through time.
 
-    The curve rises while the model beats the mean. It is a share of the mean's total squared
+    The curve rises while the model beats the baseline. It is a share of its total squared
     error, so it ends at the out-of-sample R^2. Call it again with the same ``ax`` to compare
     models.
 
@@ -44,13 +44,13 @@ def gain(
         np.reshape(values, (len(values), -1))[:, position]
         for values in map(np.asarray, (result.predictions, result.observed, result.baseline))
     )
-    tested = ~np.isnan(predictions)
+    tested = ~np.isnan(predictions + observed)
     weights = result.weights.to_numpy()[tested]
     losses, baseline_losses = (
         weights * (observed - forecast)[tested] ** 2 for forecast in (predictions, baseline)
     )
     if not baseline_losses.any():
-        raise ValueError("The historical mean made no error, so there is no gain to draw.")
+        raise ValueError("The baseline made no error, so there is no gain to draw.")
     rows = pd.RangeIndex(len(tested)) if result.times is None else pd.Index(result.times)
     times, slots = np.unique(_plottable(rows[tested]), return_inverse=True)
     saved = np.bincount(slots, baseline_losses - losses).cumsum() / baseline_losses.sum()
@@ -58,7 +58,7 @@ def gain(
     ax.plot(times, saved, label=f"{visible(label)}: R² {saved[-1]:.3f}")
     ax.axhline(0, **GUIDE)
     _time_axis(ax, times, "row" if result.times is None else "time")
-    ax.set_ylabel("cumulative gain over the historical mean\n(share of its squared error)")
+    ax.set_ylabel("cumulative gain over the baseline\n(share of its squared error)")
     plain_legend(ax)
     return ax
 

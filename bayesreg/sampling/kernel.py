@@ -48,6 +48,11 @@ class Kernel:
         """A rough cost on one core, from the shape alone."""
         return self.thin * self._seconds_per_cycle()
 
+    @property
+    def recipe(self) -> tuple[type["Kernel"], int]:
+        """What the trial runs chose."""
+        return type(self), self.thin
+
     def start(self, rng: Generator) -> State:
         """A state further from the pilot than the posterior's draws typically are."""
         sigma, scale = self.hyperprior.start(self.pilot, rng)

@@ -112,6 +112,10 @@ class TermChain:
         return self.kernel.name
 
     @property
+    def recipe(self) -> tuple[type[Kernel], int]:
+        return self.kernel.recipe
+
+    @property
     def tune(self) -> int:
         return self.kernel.tune
 

@@ -10,3 +10,5 @@ from bayesreg.statistics.scores import (
     leave_one_out_baseline,
     r2_terms,
 )
+from bayesreg.statistics.serial import capped, chance_ratio, cluster_ratio, persistence
+from bayesreg.statistics.volatility import Squares, Volatility

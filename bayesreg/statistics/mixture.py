@@ -36,6 +36,29 @@ class Mixture:
     def cdf(self, value: Array) -> Array:
         return self.average(_cdf((value[:, None] - self.loc) / self.scale, self.dof))
 
+    def pit_and_crps(self, value: Array) -> tuple[Array, Array]:
+        """``cdf``, and the continuous ranked probability score ``E|X - value| - E|X - X'| / 2``.
+
+        The second term is that of one component, at a scale that is right to second order.
+        """
+        z, dof = (value[:, None] - self.loc) / self.scale, min(max(self.dof, 2.01), 1e8)
+        below, stretch = _cdf(np.nan_to_num(z), self.dof), (dof + z * z) / (dof - 1)
+        distance = z * (2 * below - 1) + 2 * np.exp(_log_density(z, self.dof)) * stretch
+        squares = self.scale**2
+        total = self.average(squares) + (1 - 2 / dof) * self.average(
+            (self.loc - self.mean()[:, None]) ** 2
+        )
+        scatter = self.average(squares**2) - self.average(squares) ** 2
+        log_betas = special.betaln(0.5, dof - 0.5) - 2 * special.betaln(0.5, dof / 2)
+        spread = (
+            2
+            * np.sqrt(dof * total)
+            / (dof - 1)
+            * np.exp(log_betas)
+            * np.exp(-scatter / (16 * total**2))
+        )
+        return self.average(below) + 0 * value, self.average(distance * self.scale) - spread
+
     def mean(self) -> Array:
         return self.average(self.loc)
 

@@ -45,7 +45,7 @@ def _from_version_1(state: Record, tree: Any) -> Record:
     }
     model |= {"numeric": term["features"], "standardized": bool(standardized)}
     return (
-        {"rows": None, "preparation": None}
+        dict.fromkeys(["rows", "preparation", "times", "temperings", "outlook"])
         | state
         | {
             "estimator": state["model"],

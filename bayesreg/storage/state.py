@@ -1,12 +1,32 @@
 """A fit as plain values, and back. The keys belong to the file format, and never change."""
 
+from dataclasses import replace
 from typing import Any
 
 from scipy import sparse
 
-from bayesreg.inference import BayesianFit, Draws, Fit, PointFit, Run, design_of, posterior_from
+from bayesreg.inference import (
+    BayesianFit,
+    Draws,
+    Fit,
+    Outlook,
+    PointFit,
+    Run,
+    design_of,
+    posterior_from,
+    tempered_designs,
+)
 from bayesreg.inputs import Data, Formula, Schema, Targets, Variable
-from bayesreg.linalg import AbsentRows, Centre, Rows, SplitMatrix, Summary, Totals, compressed
+from bayesreg.linalg import (
+    AbsentRows,
+    Centre,
+    Rows,
+    SplitMatrix,
+    Summary,
+    Tempering,
+    Totals,
+    compressed,
+)
 from bayesreg.model import (
     PRIORS,
     Centring,
@@ -18,6 +38,7 @@ from bayesreg.model import (
     Term,
 )
 from bayesreg.solvers import Curve
+from bayesreg.statistics import Volatility
 
 type Record = dict[str, Any]
 
@@ -29,6 +50,8 @@ _MODEL = (
     "imputes",
     "is_hierarchical",
     "squared_penalty",
+    "clip",
+    "is_dependent",
 )
 _TOTALS = (
     "n_rows",
@@ -50,7 +73,7 @@ def to_state(fit: Fit) -> Record:
         "targets": _fields(data.targets, "labels", "name"),
         "rows": _rows_state(data.rows) if data.rows.in_memory else None,
         **_fields(data, "labels", "given", "kept"),
-        "preparation": fit.preparation and _fields(fit.preparation, "features", "fill"),
+        "preparation": fit.preparation and _fields(fit.preparation, "features", "fill", "bounds"),
         "summary": fit.summary and _summary_state(compressed(fit.summary)),
     }
     if isinstance(fit, PointFit):
@@ -59,7 +82,15 @@ def to_state(fit: Fit) -> Record:
             "curve": fit.curve and _fields(fit.curve, "lams", "mse", "se"),
         }
     assert isinstance(fit, BayesianFit)
-    return state | {"run": fit.run and _run_state(fit.run, fit.centring)}
+    temperings = [
+        one and _fields(one, "k", "date_k", "ratio", "effective_n") for one in fit.temperings
+    ]
+    return state | {
+        "run": fit.run and _run_state(fit.run, fit.centring),
+        "times": data.times,
+        "temperings": temperings if fit.spec.tempered else None,
+        "outlook": fit.outlook and _outlook_state(fit.outlook),
+    }
 
 
 def from_state(state: Record, tree: Any) -> Fit:
@@ -80,9 +111,31 @@ def from_state(state: Record, tree: Any) -> Fit:
         return PointFit.of(
             model, data, summary, model.design(summary), preparation, curve, state["coef"]
         )
-    summary, design = (summary, model.design(summary)) if summary else design_of(model, data.rows)
+    data, known = replace(data, times=state["times"]), state["temperings"]
+    summary, design = (
+        (summary, model.design(summary))
+        if summary
+        else design_of(model, data.rows, dense=bool(known))
+    )
+    tempered: Any = ()
+    if known and summary:
+        known = [one and Tempering(**one) for one in known]
+        tempered = tempered_designs(model, data, summary, design, known)
     run = state["run"] and _run(tree["posterior"], targets, **state["run"])
-    return posterior_from(model, data, summary, design, preparation, run)
+    fit = posterior_from(model, data, summary, design, preparation, run, tempered)
+    return replace(fit, outlook=state["outlook"] and _outlook(**state["outlook"]))
+
+
+def _outlook_state(outlook: Outlook) -> Record:
+    each = [_fields(one, "decay", "floor", "lag", "levels", "recent") for one in outlook.volatility]
+    return {
+        "volatility": each,
+        **_fields(outlook, "inflation", "units", "last", "spacing", "is_calendar"),
+    }
+
+
+def _outlook(volatility: list[Record], **rest: Any) -> Outlook:
+    return Outlook([Volatility(**one) for one in volatility], **rest)
 
 
 def _schema_state(schema: Schema) -> Record:
@@ -93,7 +146,7 @@ def _schema_state(schema: Schema) -> Record:
             for term in schema.formula.terms
         ],
     }
-    return _fields(schema, "width", "columns", "levels", "dims", "gaps", "imputes") | {
+    return _fields(schema, "width", "columns", "levels", "dims", "gaps", "imputes", "roles") | {
         "formula": formula
     }
 

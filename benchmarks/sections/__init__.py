@@ -12,6 +12,7 @@ CORES: dict[str, int | None] = {
     "convergence": 1,
     "factors": 1,
     "evaluation": 1,
+    "forecasts": 1,
     "calls": 1,
     "scaling": 1,
     "dask": 2,

@@ -27,7 +27,7 @@ from benchmarks.report import (
     verdict,
 )
 from benchmarks.sections import Settings
-from benchmarks.timing import clock, peak_memory, timed
+from benchmarks.timing import best_of, clock, peak_memory
 
 METHOD = f"""
 Our time is the whole of `BayesianRidge(formula=...).fit`, with {CHAINS} chains of {DRAWS:,} draws
@@ -64,7 +64,7 @@ def run(report: Report, settings: Settings) -> None:
             row |= {"lme4": peer, "speed-up": speedup(ours, peer, on_lme4)}
             row["our ESS"] = figure(model.diagnostics_["ess_bulk"].min())
             row["our R-hat"] = f"{model.diagnostics_['r_hat'].max():.3f}"
-            row["our memory"] = size(peak_memory())
+            row["our memory"] = verdict(size(peak := peak_memory()), "< 1 GB", peak < 1e9)
             row["our sds"] = _falling(model.scales()["median"].drop("numeric", errors="ignore"))
             row["lme4's sds"] = _falling(sds)
     for name, formula, _, on_bambi in (model for model in models if model[-1]):
@@ -96,8 +96,9 @@ def _model(formula: str) -> br.BayesianRidge:
 
 
 def _fit(table: pd.DataFrame, formula: str) -> tuple[br.BayesianRidge, Timing]:
-    model = _model(formula).fit(table)
-    return model, timed(lambda: model.fit(table))
+    _model(formula).fit(table)
+    model, seconds = best_of(lambda: _model(formula).fit(table))
+    return model, Timing(seconds)
 
 
 def _falling(sds: object) -> str:

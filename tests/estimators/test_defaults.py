@@ -250,7 +250,7 @@ def test_one_date_for_all_rows_dates_none(index):
 def test_labels_that_look_like_dates_have_a_way_out():
     X, y = simulate(30, 3)
     X = pd.DataFrame(X, [f"1-{1 + row // 10}-{10 + row}" for row in range(30)])
-    for call in lambda: br.Lasso().fit(X, y), br.BayesianRidge().fit(X, y).loo:
+    for call in lambda: br.Lasso().fit(X, y), lambda: br.BayesianRidge().fit(X, y).loo():
         with pytest.raises(ValueError, match=r"reset_index\(drop=True\)"):
             call()
 

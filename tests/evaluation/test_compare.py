@@ -57,7 +57,7 @@ def test_models_and_results_of_every_kind_share_a_table():
     table = br.compare(entries)
     assert table["r2"].is_monotonic_decreasing
     assert list(table.index[table["elpd"].isna()]) == ["foreign"]
-    own = entries["folds"].summary().iloc[0]
+    own = entries["folds"].summary().iloc[0].drop(["coverage", "crps"])
     assert_allclose(table.loc["folds", own.index], own)
     assert br.compare({"only": sampled}).loc["only", "elpd"] == pytest.approx(entries["loo"].elpd)
 
@@ -85,7 +85,7 @@ def test_walk_forward_keeps_its_own_standard_errors():
         for lam in (1, 50)
     }
     for lam, row in br.compare(results).iterrows():
-        own = results[lam].summary().iloc[0]
+        own = results[lam].summary().iloc[0].drop(["clark_west_p", "coverage", "crps"])
         assert_allclose(row[own.index], own)
 
 
@@ -137,8 +137,9 @@ def test_as_many_rows_but_other_ones_are_refused():
 def test_windows_are_ranked_by_their_errors_and_not_by_their_own_baselines():
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((200, 2)), rng.standard_normal(200)
+    means = {window: pd.Series(y).rolling(window, 1).mean().shift() for window in (3, 200)}
     runs = {
-        window: br.walk_forward(model, X, y, min_train=50, window=window)
+        window: br.walk_forward(model, X, y, min_train=50, window=window, baseline=means[window])
         for window, model in {3: br.Ridge(np.inf), 200: br.Ridge(0)}.items()
     }
     table = br.compare(runs)

@@ -19,6 +19,7 @@ from bayesreg.statistics.scores import Dependence, mean_se
 from tests.cases import simulate
 
 QUICK = [br.Ridge(standardize=True), br.Lasso(standardize=True), br.BayesianRidge()]
+PLAIN = [*QUICK[:2], br.BayesianRidge(dependence="none")]  # their loops need no dates
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -51,7 +52,7 @@ def forward_splits(ranks, gap):
     ]
 
 
-@pytest.mark.parametrize("model", [*QUICK, br.Ridge(2, fit_intercept=False), linear_model.Ridge()])
+@pytest.mark.parametrize("model", [*PLAIN, br.Ridge(2, fit_intercept=False), linear_model.Ridge()])
 @pytest.mark.parametrize(("window", "gap", "step"), [(None, 0, 1), (None, 2, 4), (12, 1, 3)])
 def test_it_equals_a_plain_loop(model, window, gap, step):
     X, y, ranks = panel()
@@ -67,7 +68,7 @@ def test_it_equals_a_plain_loop(model, window, gap, step):
         if hasattr(fit, "cv"):
             fit.cv = forward_splits(ranks[train], gap)
         predictions[test] = fit.fit(X[train], y[train], w[train]).predict(X[test])
-        baseline[test] = np.average(y[train], weights=w[train])
+        baseline[test] = np.average(y[ranks < first - gap], weights=w[ranks < first - gap])
         if hasattr(fit, "lam_"):
             assert_allclose(result.lams[dates[first]], fit.lam_, rtol=1e-8)
             assert_allclose(result.coefs.loc[dates[first]], fit.coef_, rtol=1e-8)

@@ -69,9 +69,8 @@ def test_a_level_of_one_row_among_many_columns():
     table = real_table("modeldata", "ames")
     row = table.index[table["Roof_Matl"] == "ClyTile"]
     columns = ["Sale_Price", "Gr_Liv_Area", "Year_Built", "Roof_Matl", "Neighborhood"]
-    table = table.loc[table.index[::5].union(row), columns]
+    table = table.loc[table.index[::5].union(row), columns].astype({"Roof_Matl": "category"})
     model = br.BayesianRidge(formula="log(Sale_Price) ~ .", random_state=0)
     ours = model.fit(table).loo().elpd_i[table.index.get_loc(row[0])].item()
-    with pytest.warns(UserWarning, match="'ClyTile'"):
-        refit = model.fit(table.drop(row)).log_predictive_density(table.loc[row]).item()
+    refit = model.fit(table.drop(row)).log_predictive_density(table.loc[row]).item()
     assert ours == pytest.approx(refit, abs=2)

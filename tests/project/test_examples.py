@@ -76,6 +76,8 @@ def walk_forward(output):
     assert len(scores) == 4
     assert max(map(abs, scores)) < 0.1  # any more would mean that the future leaked in
     assert 90 < numbers(output, "cover #%")[0] < 99
+    follows, constant = numbers(output, "the share is #%")
+    assert follows > constant
 
 
 def custom_model(output):

@@ -6,16 +6,15 @@ stage is sampled, and bridge sampling gives the ratio of neighbouring stages' no
 """
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from bayesreg.inference.posterior.base import Posterior
-from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import Problem, Rows, row_squares
+from bayesreg.linalg import Problem, Rows, covariance_root, row_squares
+from bayesreg.model import sigma_is_free, tied_variance
 from bayesreg.runtime import Array
 from bayesreg.sampling.kernel import joint_kernel_for
 from bayesreg.sampling.share import ShareHyperprior
@@ -80,17 +79,19 @@ def bridged_log_density(posterior: Posterior, spec: Spec, draws: State, row: Row
 
 
 def _predict(posterior: Posterior, draws: State, row: Rows) -> _Predictions:
-    # The row with no noise, and with so much that nothing else counts.
-    twice = replace(row[np.zeros(2, np.intp)], weights=np.array([np.inf, 1e-200]))
-    found, y = [], posterior.observed(row)[0]
-    for local, sigma, scale in zip(draws.local, draws.sigma, draws.scale, strict=True):
-        known = posterior.scales._replace(learns_ratio=False, log_ratio=2 * math.log(sigma / scale))
-        ridge = RidgePosterior(posterior.design.rescaled(np.sqrt(local)), known, posterior.target)
-        mixture = ridge.predictive(twice)
-        without, noise = mixture.scale[:, 0] ** 2 * [1, 1e-200]
-        found.append((mixture.loc[0, 0] - y, without / noise, noise))
-    error, spread, noise = np.transpose(found)
-    return _Predictions(error, spread, noise, ridge.dof)
+    design, scales, target = posterior.design, posterior.scales, posterior.target
+    (matrix, response, outside, dof), located = design.problem(target), design.locate(row.X)
+    x, found, log_ratios = located.reduced[0], [], 2 * np.log(draws.sigma / draws.scale)
+    for variances in draws.local * np.exp(-log_ratios)[:, None]:
+        root, sides = covariance_root(matrix, variances), [matrix @ (variances * x), response]
+        pull, y = linalg.solve_triangular(root, np.transpose(sides), trans=1, check_finite=False).T
+        found.append((pull @ y, max(variances @ x**2 - pull @ pull, 0.0), y @ y + outside))
+    mean, spread, misfit = np.transpose(found)
+    error = mean + located.base[0, target] - posterior.observed(row)[0]
+    spread += row_squares(located.flat)[0]
+    if sigma_is_free(scales):
+        return _Predictions(error, spread, misfit / dof, dof)
+    return _Predictions(error, spread, tied_variance(scales, log_ratios), np.inf)
 
 
 def _next_variance(now: _Predictions, variance: float, final: float, largest_loss: float) -> float:

@@ -37,7 +37,8 @@ class RidgePosterior(Posterior):
         self.components = len(self.rule.nodes)
         variances, noise = self._given(self.rule.nodes)
         self.theta = self.spectrum.expand(self.rule.weights @ variances * self._pull)
-        self.coef, self.level = design.coefficients(self.theta, target), 0.0
+        self.coef, level = design.unscale(self.theta, design.flat_mean(self.theta, target))
+        self.level = float(level)
         self.sigma = float(self.rule.weights @ np.sqrt(noise))
         if sigma_is_free(scales):
             self.sigma *= math.sqrt(self.dof / 2) / special.poch((self.dof - 1) / 2, 0.5)
@@ -210,17 +211,17 @@ class RidgePosterior(Posterior):
         return self.rule.refined(self.log_density)
 
     def log_lam_quantile(self, probabilities: Array) -> Array:
-        return self.fine_rule.quantile(probabilities)
+        return self.fine_rule.quantile(probabilities) + math.log(self.design.k)
 
     def sigma_quantile(self, probabilities: Array) -> Array:
         if not sigma_is_free(self.scales):
-            return np.sqrt(tied_variance(self.scales, self.log_lam_quantile(probabilities)))
+            return np.sqrt(tied_variance(self.scales, self.fine_rule.quantile(probabilities)))
         return self._root_quantile(probabilities, 1.0)
 
     def scale_quantile(self, probabilities: Array) -> Array:
         if sigma_is_free(self.scales):
             return self._root_quantile(probabilities, np.exp(-self.fine_rule.nodes))[:, None]
-        log_ratio = self.log_lam_quantile(1 - probabilities)
+        log_ratio = self.fine_rule.quantile(1 - probabilities)
         return np.sqrt(tied_variance(self.scales, log_ratio) * np.exp(-log_ratio))[:, None]
 
     def _root_quantile(self, probabilities: Array, factors: Array | float) -> Array:
@@ -268,7 +269,7 @@ class IndependentDraws:
 
     posterior: RidgePosterior
     name = "independent"
-    tune = 0
+    tune, recipe = 0, None
 
     @property
     def seconds_per_draw(self) -> float:

@@ -17,6 +17,7 @@ from bayesreg.statistics import Mixture, exp_from_peak
 # A density that rests on fewer draws than this, and on under a tenth of them, is an outlier's.
 _FEWEST_EFFECTIVE_DRAWS = 50
 _DRAWS_FOR_OUTLIERS, _FEWEST_LOCAL_DRAWS = 100, 10
+_MOST_FLOPS_TO_BRIDGE_TERMS = 3e6  # beyond it, a row would take minutes
 _FAR_SCORE = 4.5  # standard deviations from a column's mean
 
 
@@ -97,7 +98,9 @@ class SampledPosterior(Posterior):
         spread = np.where(totals.x_squares > 0, totals.spread, np.inf)
         scores = (np.abs(totals.x_centre.deviations(rows.X)) / spread)[:, numeric]
         is_far = (scores.max(axis=1, initial=0) > _FAR_SCORE) & (not self.spec.prior.is_normal)
-        is_far |= terms.sum(axis=1) ** 2 < _FEWEST_LOCAL_DRAWS * row_squares(terms)
+        height, width = self.design.matrix.shape
+        if not self.spec.prior.is_normal or height**2 * width < _MOST_FLOPS_TO_BRIDGE_TERMS:
+            is_far |= terms.sum(axis=1) ** 2 < _FEWEST_LOCAL_DRAWS * row_squares(terms)
         far = np.flatnonzero(is_far if rows.unseen is None else is_far & ~rows.unseen.any(axis=1))
         for row in tracked(far.tolist(), len(far), "Scoring outliers"):
             from bayesreg.inference.posterior.bridging import bridged_log_density  # loads numba

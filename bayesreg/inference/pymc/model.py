@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import Centre, LevelDesign, Matrix, Rows, SplitMatrix
+from bayesreg.linalg import Centre, Design, LevelDesign, Matrix, Rows, SplitMatrix, TemperedDesign
 from bayesreg.model import INTERCEPT, sigma_is_free
 from bayesreg.runtime import Array
 
@@ -54,17 +55,37 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
                 "squares", -(beta**2 @ (squared * design.scaling.scale**2)) / (2 * sigma**2)
             )
 
+        def summarised(own: Design, target: int) -> Any:
+            """A target's log likelihood, from a design's sums of squares."""
+            slopes, level, sd = (one[target] if by_target else one for one in (theta, flat, sigma))
+            if isinstance(own, TemperedDesign):
+                level = level @ np.linalg.inv(own.to_plain).T
+            return _log_likelihood(own, target, slopes, level, sd)
+
         if rows is not None and rows.in_memory:
             model.add_coord("obs", range(len(rows)))
             mean = level[..., None] + _centred_product(rows.X, design.totals.x_centre, beta)
             observed = {"observed": each(rows.y.T), "dims": (*by_target, "obs")}
             spec.model.family.pymc_observed(mean, sigma[..., None], rows.weights, **observed)
         elif not isinstance(design, LevelDesign):  # its step method has the likelihood
-            misfit = ((each(design.response.T) - theta @ design.matrix.T) ** 2).sum(axis=-1)
-            gap = each(design.flat_fit.T) - theta @ design.coupling.T - flat
-            misfit += (gap**2).sum(axis=-1) + each(design.outside)
-            pm.Potential("y", -design.totals.n_rows * pt.log(sigma) - misfit / (2 * sigma**2))
+            pm.Potential(
+                "y", _log_likelihood(design, slice(None) if by_target else 0, theta, flat, sigma)
+            )
+        if spec.tempered:
+            changes = [
+                summarised(own, at) - summarised(design, at)
+                for at, own in enumerate(spec.tempered)
+                if own
+            ]
+            pm.Potential("tempering", pt.sum(changes))
     return model
+
+
+def _log_likelihood(design: Design, targets: Any, theta: Any, flat: Any, sigma: Any) -> Any:
+    misfit = ((design.response.T[targets] - theta @ design.matrix.T) ** 2).sum(axis=-1)
+    gap = design.flat_fit.T[targets] - theta @ design.coupling.T - flat
+    misfit += (gap**2).sum(axis=-1) + design.outside[targets]
+    return -(design.dof + len(design.coupling)) * pt.log(sigma) - misfit / (2 * sigma**2)
 
 
 def _declare_theta(spec: Spec, sigma: Any, scale: Any, unit: Any, dims: tuple[str, ...]) -> Any:
@@ -74,7 +95,11 @@ def _declare_theta(spec: Spec, sigma: Any, scale: Any, unit: Any, dims: tuple[st
         scales *= pm.HalfCauchy("multiplier", spec.hierarchy.units, dims=(*dims, "term"))
         pm.Deterministic("term_sd", scales * spec.sd_factors, dims=(*dims, "term"))
     first = pm.Deterministic(spec.prior.scale_name, scales[..., 0], dims=dims)
-    pm.Deterministic("log_lam", spec.log_lam(sigma, first), dims=dims)
+    pm.Deterministic(
+        "log_lam",
+        spec.log_lam(sigma, first) + np.log(_each(spec, lambda own: own.design.k)),
+        dims=dims,
+    )
     if spec.hierarchy is None:
         return spec.prior.pymc_coefficients(scales / unit, (*dims, "penalised")) * unit
     theta = pt.zeros((*np.shape(unit)[:-1], len(spec.design.norms)))
@@ -111,6 +136,12 @@ def _centred_product(X: Matrix, centre: Centre, beta: Any) -> Any:
     return dense + effects - (beta @ mean)[..., None]
 
 
+def _each(spec: Spec, value: Callable[[Spec], float]) -> Any:
+    """What tempering makes differ between the targets."""
+    values = [np.array(value(spec.of_target(at))) for at in range(len(spec.targets))]
+    return spec.targets.stacked(values, 0)
+
+
 def _declare_scales(spec: Spec, y_unit: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
     scales = spec.scales
     ones = pt.ones(np.shape(y_unit))
@@ -118,8 +149,9 @@ def _declare_scales(spec: Spec, y_unit: Any, dims: tuple[str, ...]) -> tuple[Any
         share = pm.Beta("signal_share", scales.share_a, scales.share_b, dims=dims)
         ratio = math.exp(scales.even_log_ratio / 2) * pt.sqrt((1 - share) / share)
     else:
-        ratio = math.exp(scales.log_ratio / 2) * ones
-        share = pt.sigmoid((scales.even_log_ratio - scales.log_ratio) * ones)
+        log_ratio = _each(spec, lambda own: own.scales.log_ratio)
+        ratio = np.exp(log_ratio / 2) * ones
+        share = pt.sigmoid((scales.even_log_ratio - log_ratio) * ones)
         pm.Deterministic("signal_share", share, dims=dims)
     if sigma_is_free(scales):
         sigma = y_unit * pt.exp(pm.Flat("log_relative_sigma", dims=dims))

@@ -42,7 +42,9 @@ def run_kernels(spec: Spec, choose: Callable[[Spec], Sequence[Any]], sampling: S
             step=step,
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
-    return Run(_by_target(spec, values), kernels[0].name, {})
+    return Run(
+        _by_target(spec, values), kernels[0].name, {}, recipes=tuple(one.recipe for one in kernels)
+    )
 
 
 def run_nuts(spec: Spec, rows: Rows | None, sampling: Sampling) -> Run:
@@ -107,6 +109,7 @@ def _sample(
             )
     except _Interrupted:
         raise KeyboardInterrupt from None
+    trace.chains.clear()  # they refer to each other, which would keep their draws alive
     stats = {name: array.to_numpy() for name, array in tree["sample_stats"].data_vars.items()}
     return {name: tree["posterior"][name].to_numpy() for name in shapes}, stats
 

@@ -1,0 +1,152 @@
+"""How much less dated rows say than independent ones would, judged once from ridge's residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesreg.inference.posterior.exact import RidgePosterior
+from bayesreg.inputs import Data, timeline_or_order
+from bayesreg.linalg import (
+    DateMeans,
+    Design,
+    Rows,
+    Summary,
+    TemperedDesign,
+    Tempering,
+    equivalent_summary,
+    grouping,
+    take_columns,
+)
+from bayesreg.model import Model, as_normal
+from bayesreg.runtime import Array, Indices
+from bayesreg.statistics import capped, chance_ratio, cluster_ratio, persistence
+
+_FEWEST_DEVIATIONS = 10  # rows beyond one for each date, before they are judged apart
+_FEWEST_CLUSTERS = 20
+
+
+def residuals_of(rows: Rows, design: Design, coef: Array, levels: Array | float = 0.0) -> Array:
+    """Rows x targets."""
+    totals = design.totals
+    return (
+        totals.y_centre.deviations(rows.y)
+        - levels
+        - (rows.X @ coef.T - coef @ totals.x_centre.mean)
+    )
+
+
+def tempered_designs(
+    model: Model, data: Data, summary: Summary, design: Design, known: Any = None
+) -> tuple[TemperedDesign | None, ...]:
+    """For each target its design, or None where its rows are as good as independent.
+
+    A saved fit's temperings are ``known``.
+    """
+    dates = data.date_numbers
+    is_panel = len(data) - (dates.max() + 1) >= _FEWEST_DEVIATIONS
+    means = DateMeans.of(data.rows, dates) if dates.max() + 1 < len(data) else None
+    if means is None:  # each row is its date's mean
+        rows, order = data.rows, timeline_or_order(data).order_or_all
+        means = DateMeans(dates, rows.precisions[order], np.asarray(rows.X[order]), rows.y[order])
+    if known is None:
+        scales = model.scales(design)
+        pilot = scales if model.is_hierarchical else as_normal(scales, model.prior.unit_variance)
+        coef = np.array([RidgePosterior(design, pilot, at).coef for at in range(design.n_targets)])
+        judge = _of_panel if is_panel else _of_series
+        known = [
+            judge(model, data, design, means, one)
+            for one in residuals_of(data.rows, design, coef).T
+        ]
+
+    def tempered(tempering: Tempering) -> TemperedDesign:
+        if tempering.is_uniform:
+            return TemperedDesign(design, None, tempering)
+        return TemperedDesign(
+            design, equivalent_summary(summary, data.rows, means, tempering), tempering
+        )
+
+    return tuple(one and tempered(one) for one in known)
+
+
+def _uniform(k: float, count: int) -> Tempering | None:
+    return Tempering(k, k, 0.0, count / k) if k > 1 else None
+
+
+def _date_residuals(data: Data, means: DateMeans, residuals: Array) -> Array:
+    return np.bincount(means.dates, data.rows.precisions * residuals) / means.weights
+
+
+def _serial_k(design: Design, means: DateMeans, standardised: Array) -> float:
+    if (k := float(persistence(standardised[:, None])[0][0])) == 1:
+        return k
+    used = np.union1d(design.scaling.penalised, design.scaling.unpenalised)
+    varies = np.ptp(means.X, axis=0)[used] > 1e-7 * design.totals.spread[used]
+    return capped(k, means.X[:, used[varies & (design.totals.x_squares[used] > 0)]])
+
+
+def _of_series(
+    model: Model, data: Data, design: Design, means: DateMeans, residuals: Array
+) -> Tempering | None:
+    standardised = _date_residuals(data, means, residuals) * np.sqrt(means.weights)
+    return _uniform(_serial_k(design, means, standardised), len(data))
+
+
+def _of_panel(
+    model: Model, data: Data, design: Design, means: DateMeans, residuals: Array
+) -> Tempering | None:
+    """The variance of the date effects is the analysis of variance's, if it is beyond chance."""
+    totals, weights, count = design.totals, means.weights, len(means.weights)
+    by_date = _date_residuals(data, means, residuals)
+    deviations = residuals - by_date[means.dates]
+    noise = float(data.rows.precisions @ deviations**2) / (len(data) - count)
+    noise = max(
+        noise, 1e-8 * float(totals.y_squares.min()) / len(data)
+    )  # all units may share one y
+    by_date -= weights @ by_date / totals.weight * totals.centred
+    dof = max(count - totals.centred, 1)
+    ratio: Any = 0.0
+    if (excess := weights @ by_date**2 / dof / noise) > chance_ratio(dof):
+        ratio = (
+            (excess - 1)
+            * dof
+            / (totals.weight - totals.centred * weights @ weights / totals.weight)
+        )
+    date_k = _serial_k(design, means, by_date / np.sqrt(1 / weights + ratio))
+    between = weights @ totals.x_centre.deviations(means.X) ** 2
+    within = totals.x_squares - between
+    used = np.union1d(design.scaling.penalised, design.scaling.unpenalised)
+    varying = np.intersect1d(used[(within > 1e-8 * totals.x_squares)[used]], model.numeric)
+    k = _deviations_k(data, means, deviations, varying, noise * within[varying])
+    if not model.scales(design).learns_ratio:
+        # The mode must stay at the given penalty, so one power serves: the worst column's.
+        inflated = (weights * (1 + ratio * weights)) @ totals.x_centre.deviations(means.X) ** 2
+        used = used[totals.x_squares[used] > 0]
+        effects = (k * within + date_k * inflated)[used] / totals.x_squares[used]
+        return _uniform(
+            float(effects.max(initial=1)) if max(k, date_k) > 1 or ratio else 1, len(data)
+        )
+    if k == date_k and not ratio:
+        return _uniform(k, len(data))
+    return Tempering(k, date_k, float(ratio), count / date_k + (len(data) - count) / k)
+
+
+def _deviations_k(
+    data: Data, means: DateMeans, deviations: Array, columns: Indices, independent: Array
+) -> float:
+    """The variance of their scores, clustered by date and by unit, over the ``independent`` one."""
+    if not len(columns):
+        return 1.0
+    X = take_columns(data.rows.X, columns) - means.X[:, columns][means.dates]
+    pulls = data.rows.precisions * deviations
+    by_date = cluster_ratio(grouping(means.dates, pulls, len(means.weights)) @ X, independent)
+    if (units := data.panel_units) is None:
+        return by_date
+    sums = (grouping(units.codes, pulls, len(units.categories)) @ X)[
+        np.bincount(units.codes, minlength=len(units.categories)) > 0
+    ]
+    by_unit = cluster_ratio(sums, independent)
+    if len(sums) < _FEWEST_CLUSTERS:  # too few to judge by, so read each one's history in turn
+        order = np.lexsort([means.dates, units.codes])
+        serial = persistence((pulls / np.sqrt(data.rows.precisions))[order, None])[0][0]
+        by_unit = max(by_unit, capped(float(serial), X[order]))
+    return by_date + by_unit - 1
