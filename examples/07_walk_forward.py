@@ -72,5 +72,5 @@ bottom.plot(
 )
 bottom.plot(dates, y[crisis], ".", color="black", label="the return that followed")
 bottom.set(title="The intervals widen in the crash of 1973 and 1974", ylabel="% a month")
-bottom.legend(loc="upper right", ncols=3)
+bottom.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 figure.savefig(figures / "07_walk_forward.png")

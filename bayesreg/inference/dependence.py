@@ -23,6 +23,7 @@ from bayesreg.statistics import capped, chance_ratio, cluster_ratio, persistence
 
 _FEWEST_DEVIATIONS = 10  # rows beyond one for each date, before they are judged apart
 _FEWEST_CLUSTERS = 20
+_COMMON_LEVEL = 0.05  # the variance of its indicator
 
 
 def residuals_of(rows: Rows, design: Design, coef: Array, levels: Array | float = 0.0) -> Array:
@@ -115,7 +116,9 @@ def _of_panel(
     between = weights @ totals.x_centre.deviations(means.X) ** 2
     within = totals.x_squares - between
     used = np.union1d(design.scaling.penalised, design.scaling.unpenalised)
-    varying = np.intersect1d(used[(within > 1e-8 * totals.x_squares)[used]], model.numeric)
+    is_judged = within > _COMMON_LEVEL * totals.weight  # a rare level's ratio is too noisy
+    is_judged[model.numeric] = True
+    varying = used[(is_judged & (within > 1e-8 * totals.x_squares))[used]]
     k = _deviations_k(data, means, deviations, varying, noise * within[varying])
     if not model.scales(design).learns_ratio:
         # The mode must stay at the given penalty, so one power serves: the worst column's.

@@ -255,3 +255,10 @@ def test_errors_name_the_way_out(monkeypatch):
         br.BayesianRidge().fit(X.to_numpy(), y.to_numpy(), units=np.arange(200) % 2)
     with pytest.raises(ValueError, match="worth only"):
         br.BayesianRidge(lam=1e12).fit(X.assign(a=np.arange(200.0)), np.arange(200.0))
+
+
+def test_a_factor_that_units_keep_is_judged_by_the_number_of_units():
+    X, y, beta = dated(0, 40, 40, effect=1)
+    kinds = pd.DataFrame({"kind": np.resize(["p", "q"], len(y))}, X.index)
+    model = br.BayesianRidge(random_state=0).fit(kinds, y - X @ beta)
+    assert model.effective_n_ < len(y) / 8

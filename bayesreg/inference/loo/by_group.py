@@ -101,7 +101,7 @@ def _reweigh(
         local = np.broadcast_to(1.0, (len(log_ratio), len(design.norms)))
     else:
         assert isinstance(posterior, SampledPosterior)
-        draws = posterior.draws.thinned(affordable_draws(spec, True, 5e6)).pooled()
+        draws = posterior.draws.thinned(affordable_draws(spec, True, 1e6)).pooled()
         log_ratio, local = (
             draws.log_ratio,
             spec.states(draws, np.random.default_rng([fit.model.method.seed, 2])).local,
