@@ -1,12 +1,12 @@
 """From a ``Model`` and data to a ``Fit``, and what a fit then says."""
 
-from bayesreg.inference.bayesian import BayesianFit, design_of, fit_posterior, posterior_from
+from bayesreg.inference.bayesian import BayesianFit, design_of, posterior_from
 from bayesreg.inference.convergence import diagnostics
 from bayesreg.inference.dependence import tempered_designs
 from bayesreg.inference.drawing import checked, draw_from
 from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.fit import Fit
-from bayesreg.inference.fitting import fit_model
+from bayesreg.inference.fitting import fit_model, fit_posterior
 from bayesreg.inference.outlook import Later, Outlook
 from bayesreg.inference.point import (
     PointFit,

@@ -7,7 +7,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial import KDTree
 
 from bayesreg.inputs import Data
 from bayesreg.linalg import Design, Rows, Totals, row_squares, take_columns
@@ -62,7 +62,11 @@ def _in_units(totals: Totals, rows: Rows, columns: Indices) -> tuple[Array, Arra
 def _may_hold_copies(totals: Totals, rows: Rows, used: Indices) -> bool:
     """A quick look at a few of the columns."""
     X, y = _in_units(totals, rows, used[:: 1 + len(used) // _SKETCHED_COLUMNS])
-    return bool(pdist(np.hstack([X / 3, y[:, :4]]), "sqeuclidean").min(initial=np.inf) < 2)
+    points = np.hstack([y[:, :4], X / 3])
+    nearest = KDTree(points, balanced_tree=False).query(
+        points, [2], distance_upper_bound=math.sqrt(2)
+    )
+    return bool(np.isfinite(nearest[0]).any())
 
 
 def _distinct(X: Array, y: Array, most: int) -> Indices | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inputs import Data, timeline_or_order
@@ -14,7 +15,7 @@ from bayesreg.linalg import (
     TemperedDesign,
     Tempering,
     equivalent_summary,
-    grouping,
+    group_sums,
     take_columns,
 )
 from bayesreg.model import Model, as_normal
@@ -28,12 +29,8 @@ _COMMON_LEVEL = 0.05  # the variance of its indicator
 
 def residuals_of(rows: Rows, design: Design, coef: Array, levels: Array | float = 0.0) -> Array:
     """Rows x targets."""
-    totals = design.totals
-    return (
-        totals.y_centre.deviations(rows.y)
-        - levels
-        - (rows.X @ coef.T - coef @ totals.x_centre.mean)
-    )
+    fitted = rows.X @ coef.T + (levels - coef @ design.totals.x_centre.mean)
+    return design.totals.y_centre.deviations(rows.y) - fitted
 
 
 def tempered_designs(
@@ -80,9 +77,9 @@ def _date_residuals(data: Data, means: DateMeans, residuals: Array) -> Array:
 def _serial_k(design: Design, means: DateMeans, standardised: Array) -> float:
     if (k := float(persistence(standardised[:, None])[0][0])) == 1:
         return k
-    used = np.union1d(design.scaling.penalised, design.scaling.unpenalised)
+    used = _used_columns(design)
     varies = np.ptp(means.X, axis=0)[used] > 1e-7 * design.totals.spread[used]
-    return capped(k, means.X[:, used[varies & (design.totals.x_squares[used] > 0)]])
+    return capped(k, means.X[:, used[varies]])
 
 
 def _of_series(
@@ -95,42 +92,41 @@ def _of_series(
 def _of_panel(
     model: Model, data: Data, design: Design, means: DateMeans, residuals: Array
 ) -> Tempering | None:
-    """The variance of the date effects is the analysis of variance's, if it is beyond chance."""
     totals, weights, count = design.totals, means.weights, len(means.weights)
     by_date = _date_residuals(data, means, residuals)
     deviations = residuals - by_date[means.dates]
-    noise = float(data.rows.precisions @ deviations**2) / (len(data) - count)
-    noise = max(
-        noise, 1e-8 * float(totals.y_squares.min()) / len(data)
-    )  # all units may share one y
+    least = 1e-8 * float(totals.y_squares.min())  # since all units may share one y
+    noise = max(float(data.rows.precisions @ deviations**2), least) / (len(data) - count)
     by_date -= weights @ by_date / totals.weight * totals.centred
-    dof = max(count - totals.centred, 1)
-    ratio: Any = 0.0
-    if (excess := weights @ by_date**2 / dof / noise) > chance_ratio(dof):
-        ratio = (
-            (excess - 1)
-            * dof
-            / (totals.weight - totals.centred * weights @ weights / totals.weight)
-        )
+    ratio = _date_ratio(by_date / np.sqrt(noise), weights, totals.centred)
     date_k = _serial_k(design, means, by_date / np.sqrt(1 / weights + ratio))
-    between = weights @ totals.x_centre.deviations(means.X) ** 2
-    within = totals.x_squares - between
-    used = np.union1d(design.scaling.penalised, design.scaling.unpenalised)
+
+    squared_means, used = totals.x_centre.deviations(means.X) ** 2, _used_columns(design)
+    within = totals.x_squares - weights @ squared_means
     is_judged = within > _COMMON_LEVEL * totals.weight  # a rare level's ratio is too noisy
     is_judged[model.numeric] = True
     varying = used[(is_judged & (within > 1e-8 * totals.x_squares))[used]]
     k = _deviations_k(data, means, deviations, varying, noise * within[varying])
-    if not model.scales(design).learns_ratio:
-        # The mode must stay at the given penalty, so one power serves: the worst column's.
-        inflated = (weights * (1 + ratio * weights)) @ totals.x_centre.deviations(means.X) ** 2
-        used = used[totals.x_squares[used] > 0]
-        effects = (k * within + date_k * inflated)[used] / totals.x_squares[used]
-        return _uniform(
-            float(effects.max(initial=1)) if max(k, date_k) > 1 or ratio else 1, len(data)
-        )
     if k == date_k and not ratio:
         return _uniform(k, len(data))
-    return Tempering(k, date_k, float(ratio), count / date_k + (len(data) - count) / k)
+    if model.scales(design).learns_ratio:
+        return Tempering(k, date_k, ratio, count / date_k + (len(data) - count) / k)
+    # The mode must stay at the given penalty, so one power serves: the worst column's.
+    inflated = k * within + date_k * (weights * (1 + ratio * weights)) @ squared_means
+    return _uniform(float(np.max(inflated[used] / totals.x_squares[used], initial=1)), len(data))
+
+
+def _date_ratio(errors: Array, weights: Array, centred: bool) -> float:
+    """The date effects' variance by the analysis of variance, or 0 if it is within chance."""
+    dof = max(len(errors) - centred, 1)
+    if (excess := weights @ errors**2 / dof) <= chance_ratio(dof):
+        return 0.0
+    return float((excess - 1) * dof / (weights.sum() - centred * weights @ weights / weights.sum()))
+
+
+def _used_columns(design: Design) -> Indices:
+    used = np.union1d(design.scaling.penalised, design.scaling.unpenalised)
+    return used[design.totals.x_squares[used] > 0]
 
 
 def _deviations_k(
@@ -139,17 +135,17 @@ def _deviations_k(
     """The variance of their scores, clustered by date and by unit, over the ``independent`` one."""
     if not len(columns):
         return 1.0
-    X = take_columns(data.rows.X, columns) - means.X[:, columns][means.dates]
-    pulls = data.rows.precisions * deviations
-    by_date = cluster_ratio(grouping(means.dates, pulls, len(means.weights)) @ X, independent)
+    X, pulls = data.rows.X, data.rows.precisions * deviations
+    # The pulls sum to 0 within each date, so its mean drops out.
+    by_date = cluster_ratio(group_sums(means.dates, pulls, X)[:, columns], independent)
     if (units := data.panel_units) is None:
         return by_date
-    sums = (grouping(units.codes, pulls, len(units.categories)) @ X)[
-        np.bincount(units.codes, minlength=len(units.categories)) > 0
-    ]
+    of_means = sparse.coo_array((pulls, (units.codes, means.dates))) @ means.X[:, columns]
+    sums = (group_sums(units.codes, pulls, X)[:, columns] - of_means)[np.bincount(units.codes) > 0]
     by_unit = cluster_ratio(sums, independent)
     if len(sums) < _FEWEST_CLUSTERS:  # too few to judge by, so read each one's history in turn
         order = np.lexsort([means.dates, units.codes])
         serial = persistence((pulls / np.sqrt(data.rows.precisions))[order, None])[0][0]
-        by_unit = max(by_unit, capped(float(serial), X[order]))
+        within = take_columns(X, columns) - means.X[:, columns][means.dates]
+        by_unit = max(by_unit, capped(float(serial), within[order]))
     return by_date + by_unit - 1

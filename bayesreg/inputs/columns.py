@@ -19,6 +19,7 @@ _LARGEST = 1e75  # fourth powers of the data must stay finite
 # Past this size, or with many levels, the indicators of factors are kept sparse.
 _MOST_DENSE_CELLS = 3e7
 MISSING = "<NA>"
+_UNNAMED = pd.Index([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,8 +170,8 @@ class Schema:
             values, slopes = self._select(table, owner), dict[int, Array]()
         else:
             values, slopes = self.formula.evaluate(as_frame(table))
-        if self.is_plain:
-            return to_floats(values, "X", self.names), None
+        if self.is_plain:  # only an error needs the names, and a wide array's are slow to make
+            return to_floats(values, "X", _UNNAMED if is_numeric(values) else self.names), None
         frame, plain = pd.DataFrame(values), np.delete(np.arange(self.width), list(self.levels))
         numbers = to_floats(frame.iloc[:, plain], "X", self.names[plain])
         marked = np.isin(plain, self.gaps)

@@ -42,6 +42,6 @@ from bayesreg.linalg.tempering import (
     Tempering,
     equivalent_rows,
     equivalent_summary,
-    grouping,
+    group_sums,
 )
 from bayesreg.linalg.windows import WindowRows

@@ -12,11 +12,13 @@ import numpy as np
 from bayesreg.linalg.design import Design, Scaling
 from bayesreg.linalg.leverage import Geometry
 from bayesreg.linalg.rows import Rows
+from bayesreg.linalg.split_matrix import take_columns
 from bayesreg.linalg.summary import Totals, merge
-from bayesreg.runtime import Array, Indices, blocks
+from bayesreg.runtime import Array, Indices, Selection, blocks
 
 _LEAST_CHANGE = 0.02  # in a row's held-out variance
 _WHOLE_SHARE = 1 - 1e-9
+_SAMPLED_COLUMNS, _LARGE_SHARE = 128, 0.2
 
 
 def variance_growth(design: Design, rows: Rows) -> Array:
@@ -43,7 +45,13 @@ def sets_own_scales(design: Design, block: Geometry, complement: Array) -> np.nd
     usual = 0.05 + 3 * weight
     limit = usual + weight * (30 / math.sqrt(max(len(design.norms), 1)) + 60 * weight)
     # No share of a column exceeds the least-squares leverage, which clears most rows of tall data.
-    suspects, stretch = np.flatnonzero(block.slack * (1 + usual) < 1), np.zeros(len(weight))
+    is_suspect, stretch = block.slack * (1 + usual) < 1, np.zeros(len(weight))
+    is_wide = len(design.norms) > 2 * _SAMPLED_COLUMNS and isinstance(block.rows.X, np.ndarray)
+    if is_wide and is_suspect.any():  # a sample of the columns clears most rows of normal data
+        is_suspect &= (
+            _stretch(design, block.rows, _telling_columns(design, block.rows)) > 0.7 * usual
+        )
+    suspects = np.flatnonzero(is_suspect)
     for piece in blocks(len(suspects), design.width, least=1):
         stretch[suspects[piece]] = _stretch(design, block.rows[suspects[piece]])
     has_heavy_tails = np.mean(stretch > limit) > 0.2
@@ -85,24 +93,34 @@ def _own_scaling(scaling: Scaling, totals: Totals) -> Scaling:
     return scaling._replace(scale=scale, penalised=penalised[kept], divisor=divisor[kept])
 
 
-def _shares(design: Design, rows: Rows) -> Array:
+def _shares(design: Design, rows: Rows, columns: Selection = slice(None)) -> Array:
     """Rows x penalised columns: how much of the column's sum of squares goes with that row."""
-    totals, penalised, weights = design.totals, design.scaling.penalised, rows.precisions
-    shares = totals.x_centre.deviations(rows.X)
-    shares = (
-        np.square(shares, out=shares)
-        if len(penalised) == design.width
-        else shares[:, penalised] ** 2
-    )
-    shares /= np.where(design.norms > 0, totals.x_squares[penalised], np.inf)
+    totals, features, weights = design.totals, design.scaling.penalised[columns], rows.precisions
+    X = rows.X if len(features) == design.width else take_columns(rows.X, features)
+    shares = totals.x_centre.at(features).deviations(X)
+    shares *= shares
+    shares /= np.where(design.norms[columns] > 0, totals.x_squares[features], np.inf)
     shares *= (weights / (1 - totals.centred * weights / totals.weight))[:, None]
     return shares
 
 
-def _stretch(design: Design, rows: Rows) -> Array:
-    """By how much each row's squared length grows at the scales of the other rows."""
-    shares, sizes = _shares(design, rows), design.norms**2
+def _stretch(design: Design, rows: Rows, columns: Selection = slice(None)) -> Array:
+    """By how much each row's squared length grows at the scales of the other rows.
+
+    It may be judged from some of the penalised ``columns``.
+    """
+    shares, sizes = _shares(design, rows, columns), design.norms[columns] ** 2
     length = shares @ sizes
     np.divide(shares * shares, np.maximum(1 - shares, 1 - _WHOLE_SHARE), out=shares)
-    is_scaled = design.scaling.standardized[design.scaling.penalised]
+    is_scaled = design.scaling.standardized[design.scaling.penalised[columns]]
     return shares @ (sizes * is_scaled) / np.where(length > 0, length, 1.0)
+
+
+def _telling_columns(design: Design, rows: Rows) -> Indices:
+    """Evenly spaced penalised columns, and every one in which some row has a large share."""
+    totals, mean = design.totals, design.totals.x_centre.mean
+    reach = np.maximum(rows.X.max(axis=0) - mean, mean - rows.X.min(axis=0))
+    is_telling = rows.precisions.max() * reach**2 > _LARGE_SHARE * totals.x_squares
+    is_telling = is_telling[design.scaling.penalised]
+    is_telling[:: len(is_telling) // _SAMPLED_COLUMNS] = True
+    return np.flatnonzero(is_telling)

@@ -3,14 +3,14 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bayesreg.linalg.design import Design, Rotated
 from bayesreg.linalg.rows import Rows
-from bayesreg.linalg.split_matrix import SplitMatrix, factored_gram
+from bayesreg.linalg.split_matrix import Matrix, SplitMatrix, factored_gram
 from bayesreg.linalg.summary import Centre, Summary, column_squares
 from bayesreg.runtime import Array, Indices
 
@@ -35,9 +35,13 @@ class Tempering(NamedTuple):
         return self.k / self.date_k / (1 / totals + self.ratio)
 
 
-def grouping(codes: Indices, values: Array, count: int) -> Any:
-    """The sparse matrix that multiplies rows by their values and sums them by group."""
-    return sparse.csc_array((values, codes, np.arange(len(codes) + 1)), (count, len(codes)))
+def group_sums(codes: Indices, values: Array, X: Matrix) -> Array:
+    """The rows of X times their values, summed by group."""
+    shape = int(codes.max()) + 1, len(codes)
+    sums = sparse.csc_array((values, codes, np.arange(len(codes) + 1)), shape)
+    if isinstance(X, SplitMatrix):
+        return np.asarray(SplitMatrix(sums @ X.dense, X.positions, (sums @ X.rest).tocsr()))
+    return sums @ X
 
 
 class DateMeans(NamedTuple):
@@ -51,12 +55,8 @@ class DateMeans(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, dates: Indices) -> "DateMeans":
         weights = np.bincount(dates, rows.precisions)
-        mean, X = grouping(dates, rows.precisions / weights[dates], len(weights)), rows.X
-        if isinstance(X, SplitMatrix):
-            X = np.asarray(SplitMatrix(mean @ X.dense, X.positions, (mean @ X.rest).tocsr()))
-        return cls(
-            dates, weights, X if isinstance(rows.X, SplitMatrix) else mean @ X, mean @ rows.y
-        )
+        shares = rows.precisions / weights[dates]
+        return cls(dates, weights, *(group_sums(dates, shares, one) for one in (rows.X, rows.y)))
 
 
 def equivalent_rows(rows: Rows, means: DateMeans, tempering: Tempering) -> Rows:

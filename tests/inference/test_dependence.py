@@ -248,7 +248,7 @@ def test_errors_name_the_way_out(monkeypatch):
         br.BayesianRidge().fit(lazy[["a"]], lazy["y"]).coef_sd_,
         br.BayesianRidge().fit(X[["a"]], y).coef_sd_,
     )
-    monkeypatch.setattr("bayesreg.inference.bayesian._MOST_LOADED_CELLS", 100)
+    monkeypatch.setattr("bayesreg.inference.fitting._MOST_LOADED_CELLS", 100)
     with pytest.raises(ValueError, match=r"dated.*in memory.*dependence='none'"):
         br.BayesianRidge().fit(lazy[["a"]], lazy["y"])
     with pytest.raises(ValueError, match="not dated"):

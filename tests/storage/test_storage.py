@@ -154,13 +154,18 @@ def test_files_of_version_1_always_load(model):
         assert loaded.lam_ == answers["lam"]
 
 
-LATER_V1 = json.loads((SAVED / "v1" / "2077ed5" / "answers.json").read_text())
+RECORDED = {
+    f"{folder}/{name}": answers
+    for folder in ("v1/2077ed5", "v2")
+    for name, answers in json.loads((SAVED / folder / "answers.json").read_text()).items()
+}
 
 
-@pytest.mark.parametrize("name", LATER_V1)
-def test_version_1_models_of_real_shapes_predict_as_they_did(name, tmp_path):
-    """Saved by commit 2077ed5. Never regenerate these files or their answers either."""
-    answers, loaded = LATER_V1[name], br.load(SAVED / "v1" / "2077ed5" / f"{name}.nc")
+@pytest.mark.filterwarnings("ignore:.*has not seen")
+@pytest.mark.parametrize("name", RECORDED)
+def test_released_models_of_real_shapes_predict_as_they_did(name, tmp_path):
+    """Never regenerate these files or their answers either."""
+    answers, loaded = RECORDED[name], br.load(SAVED / f"{name}.nc")
     X = pd.DataFrame(answers["X"])
     for model in loaded, round_trip(loaded, tmp_path):
         assert_allclose(model.predict(X), answers["predict"])

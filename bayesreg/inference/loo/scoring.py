@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -134,8 +134,8 @@ def _result(
         scale="log",
         warning=bool(is_undefined.any()),
         good_k=good_k(draws),
-        elpd_i=by_row(data, elpd_i, "elpd_i"),
-        pareto_k=by_row(data, pareto_k, "pareto_k"),
+        elpd_i=(densities := by_row(data, elpd_i, "elpd_i")),
+        pareto_k=_like(densities, pareto_k, "pareto_k"),
         r2=data.targets.labelled(r2),
         r2_se=data.targets.labelled(
             cross_validated_se(dependence.mean_se(influence), 1 - r2, crowded, units)
@@ -150,3 +150,10 @@ def _result(
         undefined=data.index[is_undefined],
         method=method,
     )
+
+
+def _like(array: Any, values: Array, name: str) -> Any:
+    """It shares the coordinates, which take xarray longer to make than ridge takes to score."""
+    array = array.copy(deep=False, data=values.reshape(array.shape))
+    array.name = name
+    return array
