@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from bayesreg import families
 from bayesreg.analysis.bias_variance import bias_variance
 from bayesreg.analysis.compare_map import compare_map
 from bayesreg.analysis.shrinkage import shrinkage
@@ -34,6 +35,7 @@ __all__ = [
     "bias_variance",
     "compare",
     "compare_map",
+    "families",
     "lam_from_glmnet",
     "lam_from_sklearn",
     "lam_to_glmnet",

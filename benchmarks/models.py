@@ -8,6 +8,7 @@ from benchmarks.problems import TINY, simulate
 
 PRIORS = {"ridge": br.BayesianRidge, "lasso": br.BayesianLasso, "horseshoe": br.BayesianHorseshoe}
 SAMPLED = "lasso", "horseshoe"
+FAMILIES = "bernoulli", "poisson", "negative_binomial", "student_t"
 
 
 def bayesian(prior: str, draws: int | None = None, chains: int = 2) -> BayesianEstimator:

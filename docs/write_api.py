@@ -12,7 +12,15 @@ PAGE = Path(__file__).with_name("api.md")
 SHARED = {
     "Methods of every model": (
         Estimator,
-        ["predict", "score", "save", "features_", "feature_importances_"],
+        [
+            "predict",
+            "predict_proba",
+            "decision_function",
+            "score",
+            "save",
+            "features_",
+            "feature_importances_",
+        ],
     ),
     "Methods of `Ridge` and `Lasso`": (br.Ridge, ["fit", "cv_curve_"]),
     "Methods of Bayesian models": (
@@ -68,7 +76,7 @@ def entry(name, target, with_signature=True):
 
 
 def page():
-    public = {name: getattr(br, name) for name in br.__all__}
+    public = {name: getattr(br, name) for name in br.__all__ if name != "families"}
     models = {n: t for n, t in public.items() if inspect.isclass(t) and issubclass(t, Estimator)}
     results = {"LooResult": LooResult, "Evaluation": public.pop("Evaluation")}
     sections = {"Models": [entry(*item) for item in models.items()]}
@@ -78,7 +86,7 @@ def page():
         entry(n, t) for n, t in public.items() if n not in models
     ]
     sections["Results"] = [entry(*item, with_signature=False) for item in results.items()]
-    for title, module in {"plots": br.plots, "steps": br.steps}.items():
+    for title, module in {"families": br.families, "plots": br.plots, "steps": br.steps}.items():
         members = [entry(f"{title}.{name}", getattr(module, name)) for name in module.__all__]
         sections[title.capitalize()] = members
     body = [f"## {title}\n\n" + "\n".join(entries) for title, entries in sections.items()]

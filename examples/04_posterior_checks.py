@@ -1,4 +1,4 @@
-"""Check the samplers and the models with ArviZ, for the ridge and lasso priors.
+"""Check the samplers and the models with ArviZ, for the ridge and lasso priors, and mend a misfit.
 
 Data: the diabetes study of Efron, Hastie, Johnstone and Tibshirani (2004), from scikit-learn.
 """
@@ -54,3 +54,16 @@ for name, kind in {"ridge": br.BayesianRidge, "lasso": br.BayesianLasso}.items()
     )
     pit = az.plot_loo_pit(tree, **sized(6.5, 3.8))
     save(pit, f"{name}_pit", f"{name}: are held-out predictions calibrated?")
+
+
+# The remedy: y is a positive whole number whose spread grows with its mean, as a count's does.
+tree = br.BayesianRidge(family="negative_binomial", random_state=0).fit(X, y).sample()
+below = (tree.posterior_predictive["y"] < y.min()).mean().item()
+print(f"With the negative binomial family, only {below:.1%} lie below it, and none is negative.")
+as_numbers = tree.map_over_datasets(lambda group: group.astype(float) if "y" in group else group)
+replicates = az.plot_ppc_dist(as_numbers, num_samples=30, **sized(6.5, 3.8))
+save(
+    replicates,
+    "remedy_predictive",
+    "negative binomial: positive replicates, with a longer right tail",
+)

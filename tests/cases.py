@@ -20,6 +20,8 @@ K_Y = np.array([3, 6, 4, 11, 9, 24], dtype=float)
 NORMAL, LAPLACE, HORSESHOE = NormalPrior(), LaplacePrior(), HorseshoePrior()
 BAYESIAN = [br.BayesianRidge, br.BayesianLasso, br.BayesianHorseshoe]
 SAMPLED = BAYESIAN[1:]
+LINKED = ["bernoulli", "poisson", "negative_binomial"]
+FAMILIES = [*LINKED, "student_t"]
 MODELS = [br.Ridge, br.Lasso, *BAYESIAN]
 
 
@@ -36,6 +38,23 @@ def simulate(n, p, seed=0, r2=0.6, signals=5, rho=0.5):
     signal = X[:, :signals] @ rng.standard_normal(min(signals, p))
     y = 3 + np.sqrt(r2) * signal / signal.std() + np.sqrt(1 - r2) * rng.standard_normal(n)
     return X * rng.uniform(0.5, 3, p) + rng.normal(0, 2, p), y
+
+
+def in_family(family, n, p, seed=0, size=1.5, level=0.0):
+    """The columns of ``simulate``, and a y from this family whose signal has the sd ``size``."""
+    X, signal = simulate(n, p, seed, r2=1.0, signals=3)
+    return X, draw_family(
+        family, level + size * (signal - signal.mean()), np.random.default_rng(seed)
+    )
+
+
+def draw_family(family, eta, rng):
+    if family == "bernoulli":
+        return (rng.logistic(size=eta.shape) < eta).astype(float)
+    if family == "student_t":
+        return eta + rng.standard_t(3, eta.shape)
+    noise = 1.0 if family == "poisson" else rng.gamma(2, 0.5, eta.shape)
+    return rng.poisson(np.exp(eta) * noise).astype(float)
 
 
 def grouped(n, levels, seed=0, sd=1.0):

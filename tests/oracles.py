@@ -149,3 +149,14 @@ def two_term_posterior(numeric, indicators, y, new):
         values.append([sigma, first + log_sigma, second + log_sigma, *(y.mean() + new @ beta)])
     weights = prior.ravel() * np.exp(log_weights - np.max(log_weights))
     return weights @ np.array(values) / weights.sum()
+
+
+def family_log_density(family, y, eta, sigma=1.0, shape=1.0):
+    """By SciPy's distributions."""
+    if family == "bernoulli":
+        return special.log_expit((2 * y - 1) * eta)
+    if family == "student_t":
+        return stats.t.logpdf(y, shape, eta, sigma)
+    if family == "poisson":
+        return stats.poisson.logpmf(y, np.exp(eta))
+    return stats.nbinom.logpmf(y, shape, shape / (shape + np.exp(eta)))

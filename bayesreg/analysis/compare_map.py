@@ -1,6 +1,7 @@
 """Our MAP beside independent routes to it."""
 
 import math
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,24 +16,26 @@ from bayesreg.estimators.base import Estimator, fit_of
 from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.estimators.point import keywords_of
 from bayesreg.estimators.report import SummaryFrame
-from bayesreg.inference import BayesianFit, Fit, Spec, fit_given
+from bayesreg.inference import BayesianFit, Fit, PointFit, Spec, fit_given
 from bayesreg.inputs import Data
 from bayesreg.linalg import DateMeans, Rows, equivalent_rows
-from bayesreg.model import Model, Scales
+from bayesreg.model import Model, Normal, Scales
 from bayesreg.runtime import Array
 
 if TYPE_CHECKING:
     from bayesreg.inference.pymc.mode import Mode
 
 
-def compare_map(model: Estimator, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+def compare_map(
+    model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+) -> pd.DataFrame:
     """The MAP by our closed form, beside routes that share no solver with it.
 
     Parameters
     ----------
     model : Ridge, Lasso, BayesianRidge or BayesianLasso
         It gives the penalty, by ``lam_`` or ``map()``. An unfitted one is cloned and fitted.
-    X, y, sample_weight
+    X, y, sample_weight, offset
         The training data, with one target.
 
     Returns
@@ -40,22 +43,22 @@ def compare_map(model: Estimator, X: Any, y: Any = None, sample_weight: Any = No
     DataFrame
         A row for each feature. ``map`` is ours, ``sklearn`` is scikit-learn's at the same penalty,
         and ``pymc`` maximises the PyMC model's log density numerically. Ridge also has
-        ``normal_equations``. ``attrs`` holds ``lam``, and the PyMC model's ``log_density`` at each
-        column.
+        ``normal_equations`` with normal noise. ``sklearn`` is absent where it has no such model.
+        ``attrs`` holds ``lam``, and the PyMC model's ``log_density`` at each column.
     """
     if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
-        model = clone(model).fit(X, y, sample_weight)
+        model = clone(model).fit(X, y, sample_weight, offset=offset)
     fit = fit_of(model, "compare_map")
     fit.data.targets.require_one("compare_map")
     estimator = model.map() if isinstance(model, BayesianEstimator) else model
     point, lam = estimator.fit_, float(estimator.fit_.lams[0])
     twin = type(estimator)(**keywords_of(point))
-    data = twin.read(X, y, sample_weight, **fit.data.schema.roles)
+    data = twin.read(X, y, sample_weight, **{"offset": offset} | dict(fit.data.schema.roles))
     tempering = fit.temperings[0] if isinstance(fit, BayesianFit) else None
     data.targets.require_one("compare_map")
     ours = fit_given(twin.to_model(data), data)
     rows = ours.prepared(data.rows)
-    data = replace(data, rows=Rows(np.asarray(rows.X), rows.y, rows.weights))
+    data = replace(data, rows=rows.but(X=np.asarray(rows.X)))
     is_same = _is_same_fit(ours, point, data)
     if tempering and not tempering.is_uniform:  # the mode weighs a panel's dates and deviations
         own = fit.data.rows
@@ -67,9 +70,8 @@ def compare_map(model: Estimator, X: Any, y: Any = None, sample_weight: Any = No
             "These are not the data that the model was fitted on. Pass the same X, y and "
             "sample_weight, or an unfitted model."
         )
-    routes = {"map": ours.coef[0]} | _textbook_routes(
-        data.rows, _scale(rows, ours.model), ours.model, lam
-    )
+    others = _textbook_routes if ours.model.family.is_normal else _family_routes
+    routes = {"map": ours.coef[0]} | others(data.rows, _scale(rows, ours.model), ours.model, lam)
     notes = [f"lam {lam:.6g}, for {ours.model.columns_note}"]
     attrs: dict[str, Any] = {"lam": lam, "notes": notes}
     if tempering:
@@ -78,8 +80,10 @@ def compare_map(model: Estimator, X: Any, y: Any = None, sample_weight: Any = No
             "k sigma^2 / tau^2" if fit.model.prior.is_normal else "2 k sigma^2 / b",
         )
         notes.append(f"The dated rows have k = {tempering.k:.4g}, and lam = {bridge}.")
+    if fit.model.family.is_discrete:
+        notes[1:] = [note.replace(" sigma^2", "") for note in notes[1:]]
     if 0 < lam < np.inf and len(ours.design.scaling.penalised):
-        mode = _pymc_mode(ours, data, getattr(model, "sigma_", None) or fit.model.family.sigma)
+        mode = _pymc_mode(ours, data, getattr(model, "sigma_", None) or fit.model.sigma)
         routes["pymc"] = mode.maximise()
         attrs["log_density"] = {name: mode.log_density(beta) for name, beta in routes.items()}
     frame = SummaryFrame(
@@ -113,7 +117,7 @@ def _scale(rows: Rows, model: Model) -> Array:
 
 def _textbook_routes(rows: Rows, scale: Array, model: Model, lam: float) -> dict[str, Array]:
     """Centre, scale and partial out the other columns afresh, then call other solvers."""
-    X, y, weights, exponent = rows.X, rows.y[:, 0], rows.precisions, model.prior.exponent
+    X, y, weights, exponent = rows.X, rows.net[:, 0], rows.precisions, model.prior.exponent
     if model.fit_intercept:
         X, y = X - X[0], y - y[0]
         X, y = X - np.average(X, axis=0, weights=weights), y - np.average(y, weights=weights)
@@ -144,6 +148,35 @@ def _textbook_routes(rows: Rows, scale: Array, model: Model, lam: float) -> dict
     return routes
 
 
+def _family_routes(rows: Rows, scale: Array, model: Model, lam: float) -> dict[str, Array]:
+    """scikit-learn's logistic or Poisson regression, where it can state the same objective."""
+    X, y, weights, is_ridge = rows.X, rows.y[:, 0], rows.precisions, model.prior.is_normal
+    factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
+    used = (factor < np.inf) & (np.ptp(X, axis=0) > 0 if model.fit_intercept else X.any(axis=0))
+    options = {"fit_intercept": model.fit_intercept, "tol": 1e-12, "max_iter": 10_000}
+    if model.squared_penalty is not None or not (factor.all() and used.any() and 0 < lam < np.inf):
+        return {}
+    if model.family.name == "poisson" and is_ridge:
+        y, weights = y / np.exp(rows.offsets), weights * np.exp(rows.offsets)
+        peer = linear_model.PoissonRegressor(
+            alpha=lam / weights.sum(), solver="newton-cholesky", **options
+        )
+    elif not model.family.is_binary or rows.offset is not None:
+        return {}
+    elif is_ridge:
+        peer = linear_model.LogisticRegression(alpha=lam, solver="newton-cg", **options)
+    else:  # liblinear penalises the intercept, but hardly at all once its column is so large
+        options |= {"intercept_scaling": 1e7, "random_state": 0, "max_iter": 1000}
+        peer = linear_model.LogisticRegression(
+            alpha=lam / 2, l1_ratio=1, solver="liblinear", **options
+        )
+    divisor, beta = (scale * factor ** (1 / model.prior.exponent))[used], np.zeros(X.shape[1])
+    A = (X - model.fit_intercept * np.average(X, axis=0, weights=weights))[:, used] / divisor
+    with warnings.catch_warnings(action="ignore"):  # it ends at the limit of rounding, and says so
+        beta[used] = np.ravel(peer.fit(A, y, weights).coef_) / divisor
+    return {"sklearn": beta}
+
+
 def _sklearn_ridge(A: Array, z: Array, lam: float) -> Array:
     return linear_model.Ridge(alpha=lam, fit_intercept=False, solver="svd").fit(A, z).coef_
 
@@ -163,13 +196,18 @@ def _sklearn_lasso(A: Array, z: Array, lam: float) -> Array:
     return peer.fit(A, z).coef_
 
 
-def _pymc_mode(ours: Fit, data: Data, sigma: float | None) -> "Mode":
+def _pymc_mode(ours: PointFit, data: Data, sigma: float | None) -> "Mode":
     """The mode depends on the scales only through lam, so any sigma serves."""
     from bayesreg.inference.pymc.mode import Mode
 
-    design, exponent = ours.design, ours.model.prior.exponent
+    # In the normal family's design, the columns that have squared penalties have no other prior.
+    design, exponent = (
+        replace(ours.model, family=Normal()).design(ours.summary),
+        ours.model.prior.exponent,
+    )
     sigma = sigma or math.sqrt(design.totals.y_squares[0] / design.totals.n_rows) or 1.0
     scale = (2 / exponent * sigma**2 / ours.lams[0]) ** (1 / exponent)
     even = math.log(design.norms @ design.norms / design.totals.n_rows or 1.0)
     scales = Scales.given(None, sigma, scale, even)
-    return Mode(Spec(ours.model, design, scales, data.schema, data.targets), data.rows)
+    model: Any = replace(ours.model, family=ours.model.family.with_shape(ours.shape))
+    return Mode(Spec(model, design, scales, data.schema, data.targets), data.rows)

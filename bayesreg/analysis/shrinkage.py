@@ -66,6 +66,7 @@ def shrinkage(model: Estimator, prob: float = 0.95) -> "xr.Dataset":
     import xarray as xr
 
     fit, prob = fit_of(model, "shrinkage"), probability(prob)
+    fit.model.family.require_normal("shrinkage")
     if isinstance(fit.design, LevelDesign):
         raise ValueError(
             "shrinkage needs a decomposition of X, which is too large with so many levels."

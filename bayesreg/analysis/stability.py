@@ -71,6 +71,7 @@ def stability(
     fraction: float = 0.5,
     groups: Any = None,
     times: Any = None,
+    offset: Any = None,
     random_state: Any = 0,
 ) -> Stability:
     """Refit on pairs of subsamples drawn without replacement, and measure their agreement.
@@ -82,7 +83,7 @@ def stability(
     ----------
     estimator : Ridge, Lasso or a Bayesian model
         It is cloned for each fit. A tuned penalty is tuned again, and a given ``lam`` stays.
-    X, y, sample_weight
+    X, y, sample_weight, offset
         As for ``fit``, with one target.
     pairs : int, default 25
     fraction : float, default 0.5
@@ -106,7 +107,7 @@ def stability(
             "stability needs all the rows in memory. Call compute() on the data first."
         )
     count = 2 * whole("pairs", pairs, 1)
-    data = estimator.read(X, y, sample_weight, times=times, groups=groups)
+    data = estimator.read(X, y, sample_weight, times=times, groups=groups, offset=offset)
     data.targets.require_one("stability")
     features, rng = data.schema.features, np.random.default_rng(read_seed(random_state))
     require_memory(4.0 * count * len(features), "Keeping the coefficients", "Lower pairs.")

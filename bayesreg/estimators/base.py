@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
+import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags, estimator_html_repr
+from sklearn.utils import ClassifierTags, Tags, estimator_html_repr
+from sklearn.utils.metaestimators import available_if
 
 from bayesreg.estimators.report import coefficient_frame, to_html
 from bayesreg.inference import Fit
@@ -26,8 +28,9 @@ from bayesreg.inputs import (
     read_new,
     read_penalty_factor,
     read_prior_groups,
+    warn_if_two_valued,
 )
-from bayesreg.model import Model, Normal, Prior, Sampling, make_terms
+from bayesreg.model import FAMILIES, Model, Prior, Sampling, make_terms, read_family
 from bayesreg.runtime import Array, warn
 from bayesreg.storage.codec import encode
 from bayesreg.storage.files import Saved, write_file
@@ -35,10 +38,11 @@ from bayesreg.storage.files import Saved, write_file
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
-    """``y = intercept_ + X @ coef_ + noise``."""
+    """A ``family`` around the linear predictor ``intercept_ + X @ coef_``."""
 
     _prior: ClassVar[type[Prior]]
 
+    family: Any = "normal"
     formula: str | None = None
     missing: str = "raise"
     clip: float | None = None
@@ -52,16 +56,29 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
 
     def read(self, X: Any, y: Any, sample_weight: Any = None, **vectors: Any) -> Data:
         """Validate training data."""
-        name = type(self).__name__
-        data = read_data(
-            X, y, sample_weight, formula=self.formula, missing=self.missing, owner=name, **vectors
-        )
+        name, family = type(self).__name__, read_family(self.family)
+        if is_dask(X) and not family.is_normal:
+            raise ValueError(
+                f"family={family.name!r} needs all the rows in memory, and X is a Dask collection. "
+                "Call X.compute() first."
+            )
+        options: dict[str, Any] = {
+            "formula": self.formula,
+            "missing": self.missing,
+            "has_classes": family.is_binary,
+        }
+        data = read_data(X, y, sample_weight, owner=name, **options, **vectors)
+        if not family.is_normal:
+            data.targets.require_one(f"family={family.name!r}")
+            family.check(data.rows.y)
         if not self._prior.is_normal:
             remedy = "Wrap it in sklearn's MultiOutputRegressor, or use Ridge or BayesianRidge."
             data.targets.require_one(name, remedy)
-            if getattr(y, "ndim", 1) == 2:  # scikit-learn's contract, in its words
-                message = "A column-vector y was passed when a 1d array was expected."
-                warn(f"{message} It is read as 1-D.", DataConversionWarning)
+        if not (self._prior.is_normal and family.is_normal) and getattr(y, "ndim", 1) == 2:
+            message = "A column-vector y was passed when a 1d array was expected."  # scikit-learn's
+            warn(f"{message} It is read as 1-D.", DataConversionWarning)
+        if data.rows.in_memory and not family.is_discrete:
+            warn_if_two_valued(data.rows.y, data.targets, family.name)
         return data
 
     @abstractmethod
@@ -89,7 +106,9 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         return Model(
             terms=terms,
             prior=prior,
-            family=Normal(self._given("sigma")),
+            family=read_family(self.family),
+            sigma=self._sigma(),
+            has_offset=data.rows.offset is not None,
             fit_intercept=fit_intercept,
             penalty_factor=read_penalty_factor(self.penalty_factor, schema),
             method=method,
@@ -99,6 +118,14 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
             clip=self._given("clip"),
             is_hierarchical=has_terms and given is None and isinstance(method, Sampling),
         )
+
+    def _sigma(self) -> float | None:
+        """A family that has none behaves as if it were 1."""
+        if not (family := read_family(self.family)).is_discrete:
+            return self._given("sigma")
+        if self.sigma is not None:
+            raise ValueError(f"family={family.name!r} has no sigma. Leave sigma out.")
+        return 1.0
 
     def _given(self, keyword: str) -> float | None:
         """A positive number, unless the keyword is None or is not one of this class's."""
@@ -123,6 +150,10 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         }
         if schema.has_text_names:
             attributes["feature_names_in_"] = schema.inputs.to_numpy(dtype=object)
+        if targets.classes is not None:
+            attributes["classes_"] = targets.classes.copy()
+        if prior := fit.model.family.shape_prior:
+            attributes[f"{prior.name}_"] = cast(Any, fit).shape
         return attributes
 
     @property
@@ -142,49 +173,84 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return "fit_" in vars(self)
 
-    def predict(self, X: Any) -> Any:
-        """Predict y.
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """Predict the mean of y, or for ``"bernoulli"`` the likelier class.
 
         Parameters
         ----------
         X : table
             Labelled columns are matched by label.
+        offset : vector, number or the name of a column, optional
+            It is needed if ``fit`` had one, unless that named a column.
 
         Returns
         -------
         ndarray
             A value for each row, and a column for each target of a 2-D y.
         """
-        return self._by_row(lambda fit, new: fit.mean(new.rows), X)[0]
+        means, classes = self._means(X, offset), fit_of(self).data.targets.classes
+        return means if classes is None else classes[(means > 0.5).astype(int)]
+
+    def _classifies(self) -> bool:
+        family = FAMILIES.get(self.family) if isinstance(self.family, str) else self.family
+        return getattr(family, "is_binary", False)
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """For ``"bernoulli"``, rows x 2: the probability of each of ``classes_``.
+
+        A Bayesian model averages it over the posterior.
+        """
+        means = self._means(X, offset)
+        return np.column_stack([1 - means, means])
+
+    @available_if(_classifies)
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """For ``"bernoulli"``, the log odds of the second class."""
+        return self._by_row(lambda fit, new: fit.log_odds(new.rows), X, offset=offset)[0]
+
+    def _means(self, X: Any, offset: Any) -> Any:
+        return self._by_row(lambda fit, new: fit.mean(new.rows), X, offset=offset)[0]
 
     def _by_row(
-        self, describe: Callable[[F, Data], Array], X: Any, y: Any = None, weights: Any = None
+        self,
+        describe: Callable[[F, Data], Array],
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        offset: Any = None,
     ) -> tuple[Any, pd.Index | None]:
         """What ``describe`` gives for new rows, lazily for Dask, and the labels of those rows."""
         fit, name = fit_of(self), type(self).__name__
         if not is_dask(X):
-            new = read_new(fit.data, X, y, weights, name)
+            new = _read_for(fit, X, y, weights, name, offset)
             return fit.data.targets.squeezed(describe(fit, new), 1), new.labels
         from bayesreg.inputs.dask_chunks import map_chunks
 
-        return fit.data.targets.squeezed(
-            map_chunks(_on_chunk(describe, fit, name), X, y, weights), 1
-        ), None
+        chunks = map_chunks(_on_chunk(describe, fit, name, offset), X, y, weights)
+        return fit.data.targets.squeezed(chunks, 1), None
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """scikit-learn's R^2 of the predictions. With a formula, y comes from the table."""
-        y = FROM_FORMULA if y is None else y
-        paired = _on_chunk(
-            lambda fit, new: (new.rows.y, fit.mean(new.rows), new.rows.precisions),
-            fit_of(self),
-            type(self).__name__,
-        )
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
+        """scikit-learn's R^2 of the predictions, or for ``"bernoulli"`` their accuracy.
+
+        With a formula, y comes from the table.
+        """
+        fit, name, y = fit_of(self), type(self).__name__, FROM_FORMULA if y is None else y
+
+        def paired(fit: Fit, new: Data) -> tuple[Array, Array, Array]:
+            return new.rows.y, fit.mean(new.rows), new.rows.precisions
+
         if is_dask(X):
             from bayesreg.inputs.dask_chunks import join_chunks
 
-            observed, predicted, weights = join_chunks(paired, X, y, sample_weight)
+            found: Any = join_chunks(_on_chunk(paired, fit, name, offset), X, y, sample_weight)
         else:
-            observed, predicted, weights = paired(X, y, sample_weight)
+            found = paired(fit, _read_for(fit, X, y, sample_weight, name, offset))
+        observed, predicted, weights = found
+        if fit.model.family.is_binary:
+            return float(np.average((observed == (predicted > 0.5))[:, 0], weights=weights))
         return float(r2_score(observed, predicted, sample_weight=weights))
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -222,7 +288,11 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = self._prior.is_normal
+        is_normal = self.family == "normal" or getattr(self.family, "is_normal", False)
+        tags.target_tags.multi_output = self._prior.is_normal and is_normal
+        if self._classifies():
+            tags.estimator_type, tags.regressor_tags = "classifier", None
+            tags.classifier_tags = ClassifierTags(multi_class=False)
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "impute"
         return tags
@@ -237,7 +307,25 @@ def fit_of[F: Fit](estimator: Estimator[F], caller: str = "This") -> F:
     return estimator.fit_
 
 
-def _on_chunk(describe: Callable[[Any, Data], Any], fit: Fit, name: str) -> Callable[..., Any]:
+def _read_for(fit: Fit, X: Any, y: Any, weights: Any, name: str, offset: Any = None) -> Data:
+    new = read_new(fit.data, X, y, weights, name, offset)
+    if fit.model.has_offset and new.rows.offset is None:
+        raise ValueError(
+            f"{name} was fitted with an offset, so new rows need theirs. Pass offset, which may be "
+            "0 for a rate at unit exposure."
+        )
+    if y is not None:
+        fit.model.family.check(new.rows.y)
+    return new
+
+
+def _on_chunk(
+    describe: Callable[[Any, Data], Any], fit: Fit, name: str, offset: Any
+) -> Callable[..., Any]:
     """``describe`` as a function of X, y and weights, which travels without the training rows."""
+    if offset is not None or not fit.model.family.is_normal:
+        raise ValueError(
+            "Dask collections serve only family='normal' with no offset. Call X.compute() first."
+        )
     light = replace(fit, data=fit.data.without_rows())
-    return lambda X, y, weights: describe(light, read_new(light.data, X, y, weights, name))
+    return lambda X, y, weights: describe(light, _read_for(light, X, y, weights, name))

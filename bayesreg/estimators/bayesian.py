@@ -61,6 +61,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
         *,
         times: Any = None,
         units: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Find the posterior. The model keeps a copy of the rows.
 
@@ -71,20 +72,25 @@ class BayesianEstimator(Estimator[BayesianFit]):
             With a formula, it comes from the table.
         sample_weight : vector, optional
             Precisions: row i has the noise variance ``sigma**2 / w[i]``. A zero deletes the row.
+            For classes and counts, they multiply the log likelihood.
         times : vector or the name of a column, optional
             Dates or numbers, by default the dates in the index. A named column is no predictor.
         units : vector or the name of a column, optional
             A panel's units, by default the index's other level.
+        offset : vector or the name of a column, optional
+            A known part of the linear predictor, such as the log of a count's exposure.
         """
-        data = self.read(X, y, sample_weight, times=times, units=units)
+        data = self.read(X, y, sample_weight, times=times, units=units, offset=offset)
         if units is not None and not data.is_dated:
             raise ValueError("units are for a panel, but the rows are not dated. Pass times too.")
-        fit = fit_posterior(self.to_model(data), data)
+        if not (model := self.to_model(data)).family.is_normal:  # its posterior reads the rows
+            return self.adopt(fit_posterior(model, replace(data, rows=data.rows.copy())))
+        fit = fit_posterior(model, data)
         return self.adopt(replace(fit, data=replace(fit.data, rows=fit.data.rows.copy())))
 
     def to_model(self, data: Data) -> Model[Sampling]:
         names = self._ratio_name, "sigma", self._prior.scale_name
-        ratio, sigma, scale = map(self._given, names)
+        ratio, sigma, scale = self._given(names[0]), self._sigma(), self._given(names[2])
         if ratio and sigma and scale:
             power = self._prior.exponent
             formula = " / ".join(name + "^2" * (power == 2) for name in names[1:])
@@ -102,7 +108,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
         return self._prior(scale=scale, ratio=ratio, share=(a, b))
 
     def _attributes(self, fit: BayesianFit) -> dict[str, Any]:
-        return super()._attributes(fit) | {"sigma_": fit.data.targets.squeezed(fit.sigma, 0)}
+        sigma = {"sigma_": fit.data.targets.squeezed(fit.sigma, 0)}
+        return super()._attributes(fit) | ({} if fit.model.family.is_discrete else sigma)
 
     @property
     def _proper(self) -> BayesianFit:
@@ -175,8 +182,12 @@ class BayesianEstimator(Estimator[BayesianFit]):
     def _overview(self) -> pd.DataFrame:
         return self.summary() if self.fit_.has_posterior else super()._overview()
 
-    def predict(self, X: Any, return_std: bool = False, *, sample_weight: Any = None) -> Any:
+    def predict(
+        self, X: Any, return_std: bool = False, *, sample_weight: Any = None, offset: Any = None
+    ) -> Any:
         """The posterior predictive mean, and optionally its standard deviation.
+
+        For ``"bernoulli"`` it gives the likelier class in place of the mean.
 
         Parameters
         ----------
@@ -186,36 +197,64 @@ class BayesianEstimator(Estimator[BayesianFit]):
             coefficients, the intercept and the scales.
         sample_weight : vector, optional
             The new rows' precisions. By default each has the mean training weight.
+        offset : vector, number or the name of a column, optional
+            It is needed if ``fit`` had one, unless that named a column.
 
         Returns
         -------
         ndarray, or a pair of them
         """
-        mean = super().predict(X)
-        return (
-            (mean, self._by_row(_dated(BayesianFit.sds), X, None, sample_weight)[0])
-            if return_std
-            else mean
-        )
+        mean, weights = super().predict(X, offset=offset), self._precisions(sample_weight)
+        if not return_std:
+            return mean
+        return mean, self._by_row(_dated(BayesianFit.sds), X, None, weights, offset)[0]
 
-    def predict_interval(self, X: Any, prob: float = 0.95, *, sample_weight: Any = None) -> Any:
-        """Equal-tailed intervals for new values of y. ``sample_weight`` is as for `predict`.
+    def predict_interval(
+        self,
+        X: Any,
+        prob: float = 0.95,
+        *,
+        kind: str = "observation",
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> Any:
+        """Equal-tailed intervals for new rows.
+
+        Parameters
+        ----------
+        X, sample_weight, offset
+            As for `predict`.
+        prob : float, default 0.95
+            An interval for a count has whole ends, so it holds at least this probability.
+        kind : {"observation", "mean"}, default "observation"
+            The interval is for a new y, or for its mean, such as the probability of a class.
 
         Returns
         -------
         ndarray or DataFrame
             Rows x 2, labelled if X is. For a 2-D y, rows x targets x 2, or two columns a target.
         """
-        intervals = partial(BayesianFit.intervals, prob=probability(prob))
-        bounds, labels = self._by_row(_dated(intervals), X, None, sample_weight)
-        return (
-            bounds
-            if labels is None
-            else interval_frame(bounds, labels, self.fit_.data.targets, prob)
-        )
+        intervals = partial(BayesianFit.intervals, prob=probability(prob), of_mean=_is_mean(kind))
+        weights = self._precisions(sample_weight)
+        bounds, labels = self._by_row(_dated(intervals), X, None, weights, offset)
+        if labels is None:
+            return bounds
+        return interval_frame(bounds, labels, self.fit_.data.targets, prob)
 
-    def log_predictive_density(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def _precisions(self, sample_weight: Any) -> Any:
+        if sample_weight is not None and (family := fit_of(self).model.family).is_discrete:
+            raise ValueError(
+                f"With family={family.name!r}, weights do not change the distribution of a new y. "
+                "Leave sample_weight out."
+            )
+        return sample_weight
+
+    def log_predictive_density(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Any:
         """The log posterior predictive density of each new row, in the units of y.
+
+        For classes and counts it is a log probability.
 
         Returns
         -------
@@ -223,7 +262,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
             Shaped like y, and labelled if X or y is.
         """
         y = FROM_FORMULA if y is None else y
-        densities, labels = self._by_row(_dated(BayesianFit.log_densities), X, y, sample_weight)
+        densities, labels = self._by_row(
+            _dated(BayesianFit.log_densities), X, y, sample_weight, offset
+        )
         if labels is None:
             return densities
         targets = replace(
@@ -291,10 +332,11 @@ class BayesianEstimator(Estimator[BayesianFit]):
         Returns
         -------
         xarray.DataTree
-            For ArviZ. ``posterior`` holds ``beta``, ``intercept``, ``sigma``, ``log_lam``,
-            ``signal_share``, ``tau`` or ``b``, and with factors ``term_sd``. Where rows have high
-            leverage, ``log_likelihood`` and ``posterior_predictive`` are conditional on the other
-            rows: ``attrs["pointwise"]`` says which.
+            For ArviZ. ``posterior`` holds ``beta``, ``intercept``, ``log_lam``, ``signal_share``,
+            ``tau`` or ``b``, the family's ``sigma``, ``nu`` or ``alpha``, and with factors
+            ``term_sd``. Where rows have high leverage, ``log_likelihood`` and
+            ``posterior_predictive`` are conditional on the other rows: ``attrs["pointwise"]`` says
+            which.
         """
         from bayesreg.inference.tree import build_tree
 
@@ -314,9 +356,10 @@ class BayesianEstimator(Estimator[BayesianFit]):
     def loo(self, *, groups: Any = None, assume_independent: bool = False) -> "LooResult":
         """Leave-one-out cross-validation from this one fit, with the scales relearned for each row.
 
-        It is exact for ridge. Other priors use ArviZ's PSIS, with the coefficients integrated out
-        where rows have high leverage. A row that these shortcuts cannot score is refitted. A row
-        that sways the columns' standard deviations is scored at those of the other rows.
+        It is exact for ridge with normal noise. Other models use ArviZ's PSIS, with the
+        coefficients integrated out where rows have high leverage. A row that these shortcuts cannot
+        score is refitted. A row that sways the columns' standard deviations is scored at those of
+        the other rows.
 
         Parameters
         ----------
@@ -351,3 +394,7 @@ def _dated(describe: Callable[[BayesianFit, Rows], Array]) -> Callable[[Bayesian
 
 def _sampling(random_state: Any, draws: Any, chains: Any) -> Sampling:
     return Sampling(read_seed(random_state), whole("draws", draws, 1), whole("chains", chains, 1))
+
+
+def _is_mean(kind: str) -> bool:
+    return one_of("kind", kind, "observation", "mean") == "mean"

@@ -21,7 +21,7 @@ class BayesianHorseshoe(BayesianEstimator):
         ``p0``, a guess at the number of real effects. By default ``min(p / 2, n / 4)``.
     sigma, tau : float, optional
         What is not given is learned.
-    standardize, formula, missing, clip, dependence
+    family, standardize, formula, missing, clip, dependence
         As for `BayesianRidge`.
     prior_groups, fit_intercept, draws, chains, random_state
         As for `BayesianLasso`.

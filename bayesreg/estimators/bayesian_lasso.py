@@ -17,7 +17,7 @@ class BayesianLasso(BayesianEstimator):
     ----------
     rate, sigma, b : float, optional
         ``rate = sigma / b`` is the lambda of Park and Casella (2008). What is not given is learned.
-    r2_prior, standardize, formula, missing, clip, dependence
+    family, r2_prior, standardize, formula, missing, clip, dependence
         As for `BayesianRidge`.
     prior_groups, fit_intercept, penalty_factor
         As for `BayesianRidge`. By default the columns are standardised unless ``rate`` or ``b`` is

@@ -23,6 +23,9 @@ class BayesianRidge(BayesianEstimator):
     standardize : "auto" or bool, default "auto"
         Whether the prior is on columns of unit variance. By default it is, unless you type a
         ``lam`` or ``tau``. A fit's ``lam_`` keeps its own. Results are in the units of the data.
+    family : str or family, default "normal"
+        Or ``"bernoulli"``, ``"poisson"`` or ``"negative_binomial"``, which have no sigma, or
+        ``"student_t"``. ``fit`` then samples. The objects in `bayesreg.families` fix a shape.
     formula : str, optional
         Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
     missing : {"raise", "impute"}, default "raise"
@@ -46,6 +49,10 @@ class BayesianRidge(BayesianEstimator):
     coef_, intercept_, sigma_
         Posterior means, with a leading axis of targets for a 2-D y. Each target has its own lam
         and sigma.
+    nu_, alpha_ : float
+        The posterior mean of Student's degrees of freedom, or of the negative binomial's shape.
+    classes_ : ndarray
+        The two labels of ``"bernoulli"``, in sorted order.
     effective_n_ : float
         The number of independent rows that the data are worth.
     scale_ : ndarray

@@ -29,8 +29,10 @@ def penalty_dataset(
     for index in indexes.values():
         contents |= index.create_variables()
     for name, values in variables.items():
-        dims = [dim for dim in list(labels)[: values.ndim] if dim in indexes]
-        contents[name] = xr.Variable(dims, values if len(dims) == values.ndim else values[:, 0])
+        dims = [dim for dim in list(labels)[: len(values.shape)] if dim in indexes]
+        contents[name] = xr.Variable(
+            dims, values if len(dims) == len(values.shape) else values[:, 0]
+        )
     # Dataset's own constructor aligns its arguments, which takes longer than a small path does.
     dataset = xr.Coordinates(contents, indexes).to_dataset().reset_coords(list(variables))
     dataset.attrs = {"penalty_applies_to": model.columns_note}

@@ -32,7 +32,7 @@ class Lasso(PointEstimator):
     squared_penalty : dict, optional
         By column: penalise its coefficients by this multiple of their squares, in place of their
         absolute values. ``BayesianLasso.map()`` does so for factors.
-    rule, formula, missing, clip, standardize, fit_intercept, penalty_factor
+    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor
         As for `Ridge`.
 
     Attributes
@@ -61,9 +61,11 @@ def lasso_path(
     y: Any = None,
     lams: Any = None,
     *,
+    family: Any = "normal",
     formula: str | None = None,
     missing: str = "raise",
     sample_weight: Any = None,
+    offset: Any = None,
     standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
@@ -72,7 +74,7 @@ def lasso_path(
 
     Parameters
     ----------
-    X, y, formula, missing, sample_weight, fit_intercept, penalty_factor
+    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor
         As for `Lasso`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.
@@ -85,11 +87,4 @@ def lasso_path(
         ``coef(lam, feature)``, ``intercept(lam)`` and ``df(lam)``, in the order of ``lams``.
         ``df`` counts the non-zero coefficients.
     """
-    model = Lasso(
-        formula=formula,
-        missing=missing,
-        standardize=standardize,
-        fit_intercept=fit_intercept,
-        penalty_factor=penalty_factor,
-    )
-    return path_of(model, X, y, lams, sample_weight)
+    return path_of(Lasso, locals())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.estimators.base import Estimator, fit_of
-from bayesreg.inference import PointFit, fit_given, fit_tuned
+from bayesreg.inference import PointFit, fit_given, fit_tuned, require_mode
 from bayesreg.inputs import (
     Data,
     Targets,
@@ -19,7 +19,7 @@ from bayesreg.inputs import (
     require_agreement,
     write_penalty_factor,
 )
-from bayesreg.model import GivenPenalty, Model, Tuning, lam_at
+from bayesreg.model import GivenPenalty, Model, Tuning, lam_at, read_family
 from bayesreg.runtime import require_memory
 from bayesreg.solvers import path_coefficients
 
@@ -49,6 +49,7 @@ class PointEstimator(Estimator[PointFit]):
         times: Any = None,
         units: Any = None,
         groups: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Fit at the given penalty, or tune it first.
 
@@ -58,15 +59,20 @@ class PointEstimator(Estimator[PointFit]):
         y : vector, or for ridge a table with a column for each target
             With a formula, it comes from the table.
         sample_weight : vector, optional
-            Precisions. A zero deletes the row.
+            Precisions, or for classes and counts multiples of the log likelihood. A zero deletes
+            the row.
         times : vector or the name of a column, optional
             Dates or numbers, by default the dates in the index. Tuning then goes forward in time.
         units : vector or the name of a column, optional
             A panel's units. A column that this or ``times`` names is no predictor.
         groups : vector, optional
             Tuning keeps each group on one side of every split.
+        offset : vector or the name of a column, optional
+            A known part of the linear predictor, such as the log of a count's exposure.
         """
-        data = self.read(X, y, sample_weight, times=times, units=units, groups=groups)
+        data = self.read(
+            X, y, sample_weight, times=times, units=units, groups=groups, offset=offset
+        )
         model = self.to_model(data)
         return self.adopt(fit_tuned(model, data) if self.is_tuned else fit_given(model, data))
 
@@ -78,13 +84,16 @@ class PointEstimator(Estimator[PointFit]):
         return np.ndim(self.lam) > 0 and not _is_by_target(self.lam)
 
     def to_model(self, data: Data) -> Model:
-        given = self.sigma if self.lam is None else self.lam
+        require_mode(read_family(self.family))
+        given = getattr(self, self._prior.scale_name) if self.lam is None else self.lam
         return self._model(data, self._prior(), self._method(data.targets), given)
 
     def _method(self, targets: Targets) -> GivenPenalty | Tuning:
         lam, name, rule = self.lam, self._prior.scale_name, one_of("rule", self.rule, "min", "1se")
-        sigma, scale = self._given("sigma"), self._given(name)
-        if (sigma is None) != (scale is None) and (lam is None or np.ndim(lam)):
+        sigma, scale = self._sigma(), self._given(name)
+        if (self.sigma is not None if scale is None else sigma is None) and (
+            lam is None or np.ndim(lam)
+        ):
             raise ValueError(
                 f"sigma and {name} set the penalty only together, as {self._bridge}. "
                 "Give both, or lam, or neither to tune it."
@@ -109,13 +118,17 @@ class PointEstimator(Estimator[PointFit]):
 
     @property
     def cv_curve_(self) -> "xr.Dataset":
-        """After tuning, the pooled held-out ``mse`` and its ``se`` by ``lam``, largest first."""
+        """After tuning, the pooled held-out ``mse`` and its ``se`` by ``lam``, largest first.
+
+        For classes and counts, ``log_loss`` takes the place of ``mse``.
+        """
         from bayesreg.estimators.by_penalty import penalty_dataset
 
         if (fit := fit_of(self)).curve is None:
             raise AttributeError("The penalty was given, not tuned, so there is no CV curve.")
         lams, mse, se = fit.curve
-        return penalty_dataset({"mse": mse, "se": se}, lams, fit.data.targets, fit.model)
+        name = "log_loss" if fit.model.family.is_discrete else "mse"
+        return penalty_dataset({name: mse, "se": se}, lams, fit.data.targets, fit.model)
 
 
 def keywords_of(fit: PointFit) -> dict[str, Any]:
@@ -124,6 +137,9 @@ def keywords_of(fit: PointFit) -> dict[str, Any]:
     squares = write_penalty_factor(model.squared_penalty, schema, 0.0)
     return {
         "lam": fit.data.targets.labelled(fit.lams.copy()),
+        "family": model.family
+        if model.family.shape_prior and model.family.shape
+        else model.family.name,
         "formula": schema.formula and schema.formula.text,
         "missing": "impute" if model.imputes else "raise",
         "clip": model.clip,
@@ -134,23 +150,36 @@ def keywords_of(fit: PointFit) -> dict[str, Any]:
     }
 
 
-def path_of(
-    estimator: PointEstimator, X: Any, y: Any, lams: Any, sample_weight: Any
-) -> "xr.Dataset":
+def path_of(kind: type[PointEstimator], arguments: dict[str, Any]) -> "xr.Dataset":
+    """From a path's own arguments. Those that are not data are keywords of the estimator."""
     from bayesreg.estimators.by_penalty import penalty_dataset
 
-    data = estimator.read(X, y, sample_weight)
+    X, y, lams, weights, offset = map(arguments.pop, ("X", "y", "lams", "sample_weight", "offset"))
+    estimator = kind(**arguments)
+    data = estimator.read(X, y, weights, offset=offset)
     model = path_model(estimator, data, lams)
-    data = model.prepared(data)[0]
-    design, penalty = model.design(data.rows.summarise(model.fit_intercept)), model.penalty
-    lams = penalty.grid(design) if lams is None else non_negative("lams", lams)
+    data, lams = model.prepared(data)[0], None if lams is None else non_negative("lams", lams)
+    design, penalty = model.design(model.summarise(data.rows)), model.penalty
     targets, totals = range(design.n_targets), design.totals
-    require_memory(3.0 * len(lams) * len(targets) * design.width, "The path", "Use fewer lams.")
-    coef = np.stack([path_coefficients(penalty.solve, design, lams, at) for at in targets], axis=1)
-    intercept = totals.y_centre.mean - coef @ totals.x_centre.mean
-    df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
+    count = 200 if lams is None else len(lams)
+    require_memory(3.0 * count * len(targets) * design.width, "The path", "Use fewer lams.")
+    if model.family.is_normal:
+        lams = penalty.grid(design) if lams is None else lams
+        coef = np.stack([path_coefficients(penalty.solve, design, lams, at) for at in targets], 1)
+        levels, extras = totals.y_centre.mean, {}
+        df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
+    else:
+        from bayesreg.inference.family_mode import ModePath  # numba is slow to import
+        from bayesreg.inference.groups import deferred
+
+        path = ModePath(model, data.rows, design)
+        coef, levels, shapes, count_df = path.at(lams := path.grid() if lams is None else lams)
+        df = deferred(count_df, lams.shape, float) if penalty.is_linear else count_df()
+        coef, levels, shape = coef[:, None], levels[:, None], model.family.shape_prior
+        extras = {shape.name: shapes} if shape else {}
+    intercept = levels - coef @ totals.x_centre.mean
     coef, gain = model.centring(totals).report(coef)
-    variables = {"coef": coef, "intercept": intercept + gain, "df": df}
+    variables = {"coef": coef, "intercept": intercept + gain, "df": df, **extras}
     return penalty_dataset(variables, lams, data.targets, model, data.schema.feature_labels)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesreg.inference import BayesianFit, Bounds, Fit, Posterior
 from bayesreg.inputs import Targets
 from bayesreg.linalg import Rows
-from bayesreg.runtime import Array
+from bayesreg.runtime import Array, listed
 
 _WIDE_SIGMA = 4.0  # the ratio of the ends of its 95% interval
 _USUAL_TAILS = np.array([0.025, 0.975])
@@ -48,7 +48,14 @@ def coefficient_frame(fit: Fit) -> pd.DataFrame:
     targets = replace(fit.data.targets, name="coef")
     frame = SummaryFrame(fit.reported[0].T, fit.data.schema.features, targets.names)
     frame.attrs["notes"] = [f"intercept {fit.reported[1][0]:.4g}"] * (len(targets) == 1)
+    frame.attrs["notes"] += [link_note(fit)] if fit.model.family.is_discrete else []
     return frame
+
+
+def link_note(fit: Fit) -> str:
+    if (classes := fit.data.targets.classes) is None:
+        return "Effects are on the log of the mean count."
+    return f"Effects are on the log odds of {listed(classes[1:])} against {listed(classes[:1])}."
 
 
 def _effects_frame(
@@ -119,10 +126,14 @@ def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
 
     totals, tails = fit.design.totals, np.array([1 - prob, 1 + prob]) / 2
     sigma = posterior.sigma_quantile(np.concatenate([tails, _USUAL_TAILS]))
-    notes = [f"sigma {stated(posterior.sigma, sigma[:2])}"]
+    family = fit.model.family
+    notes = [f"sigma {stated(posterior.sigma, sigma[:2])}"] * (not family.is_discrete)
+    if family.shape_prior and fit.run:
+        bounds = np.quantile(fit.run.draws[0].shape, tails)
+        notes.append(f"{family.shape_prior.name} {stated(fit.shape, bounds)}")
     if totals.centred:
         at_zero = fit.centring.on_raw(np.zeros((1, fit.design.width)), intercept=1.0)
-        origin = posterior.predictive(Rows(at_zero, np.empty((1, 0)), np.array([np.inf])))
+        origin = posterior.linear(Rows(at_zero, np.empty((1, 0))))
         centre = totals.y_centre.mean[posterior.target]
         intercept = stated(centre + origin.mean()[0], centre + origin.interval(prob)[0])
         notes.insert(0, f"intercept {intercept}")
@@ -136,7 +147,9 @@ def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
         ]
         more = " and others" * (len(sds) > len(largest))
         notes.append(f"sd of the effects: {', '.join(largest)}{more}. See scales().")
-    if fit.outlook is not None:
+    if family.is_discrete:
+        notes.append(link_note(fit))
+    if fit.outlook is not None or fit.spec.tempered:
         tempering = fit.temperings[posterior.target]
         worth = tempering.effective_n if tempering else totals.n_rows
         notes.append(f"effective n {worth:,.0f}, of {totals.n_rows:,} dated rows")

@@ -32,6 +32,9 @@ class Ridge(PointEstimator):
         Whether the penalty is for columns of unit variance. By default it is where the grid is made
         from the data, and a penalty that you type is for the columns as given. Coefficients are in
         the units of the data either way.
+    family : str or family, default "normal"
+        Or ``"bernoulli"``, ``"poisson"`` or ``"negative_binomial"``. Their deviance replaces the
+        RSS, ``lam`` is ``1 / tau**2``, and tuning minimises the log loss in 5 folds.
     formula : str, optional
         Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
     missing : {"raise", "impute"}, default "raise"
@@ -50,6 +53,8 @@ class Ridge(PointEstimator):
     lam_ : float, or Series by target
         The penalty used. It is infinite where tuning chose the null model. It remembers which
         columns it is for, so passing it back as ``lam`` gives the same fit.
+    classes_, alpha_
+        The two labels of ``"bernoulli"``, and the negative binomial's shape.
     scale_ : ndarray
         What each column was divided by.
     """
@@ -64,9 +69,11 @@ def ridge_path(
     y: Any = None,
     lams: Any = None,
     *,
+    family: Any = "normal",
     formula: str | None = None,
     missing: str = "raise",
     sample_weight: Any = None,
+    offset: Any = None,
     standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
@@ -75,7 +82,7 @@ def ridge_path(
 
     Parameters
     ----------
-    X, y, formula, missing, sample_weight, fit_intercept, penalty_factor
+    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor
         As for `Ridge`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.
@@ -88,11 +95,4 @@ def ridge_path(
         ``coef(lam, feature)``, ``intercept(lam)`` and ``df(lam)``, in the order of ``lams``. The
         effective degrees of freedom ``df`` do not count the intercept.
     """
-    model = Ridge(
-        formula=formula,
-        missing=missing,
-        standardize=standardize,
-        fit_intercept=fit_intercept,
-        penalty_factor=penalty_factor,
-    )
-    return path_of(model, X, y, lams, sample_weight)
+    return path_of(Ridge, locals())

@@ -11,7 +11,7 @@ from bayesreg.estimators.bayesian import BayesianEstimator
 from bayesreg.estimators.report import SummaryFrame
 from bayesreg.evaluation.result import Evaluation, Pointwise
 from bayesreg.runtime import Array
-from bayesreg.statistics import Dependence, leave_one_out_baseline, r2_terms
+from bayesreg.statistics import Dependence, auc, leave_one_out_baseline, r2_terms
 
 _COLUMNS = ["r2", "r2_se", "r2_diff", "r2_diff_se", "mse"]
 _ELPD_COLUMNS = ["elpd", "elpd_se", "elpd_diff", "elpd_diff_se", "weight", "se", "dse"]
@@ -25,12 +25,18 @@ class _Entry(NamedTuple):
     mse: Array
     scores: Pointwise
     is_labelled: bool
+    is_discrete: bool
+    predictions: Array | None  # where they are probabilities
 
     def only(self, rows: Any, targets: Any = slice(None)) -> "_Entry":
         """Of a forward evaluation, which tests each row once."""
         scores, weights = self.scores.only(rows, targets), self.weights[rows]
         mse = scores.losses.sum(axis=0) / weights.sum()
-        return _Entry(self.observed.iloc[rows, targets], weights, mse, scores, self.is_labelled)
+        predictions = None if self.predictions is None else self.predictions[rows]
+        observed = self.observed.iloc[rows, targets]
+        return _Entry(
+            observed, weights, mse, scores, self.is_labelled, self.is_discrete, predictions
+        )
 
     @property
     def repeats(self) -> float:
@@ -58,6 +64,7 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
         ``elpd_diff`` from the highest elpd. Their standard errors are of the row-by-row
         differences, and allow for times and groups. ``weight`` is ArviZ's stacking weight. ``se``
         and ``dse`` repeat the elpd's two standard errors under the names that ArviZ plots.
+        Classifiers have an ``auc`` too.
     """
     if not isinstance(models, Mapping) or not models:
         raise ValueError("compare takes a dict of models or results by name, with at least one.")
@@ -67,6 +74,7 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
         for name, model in models.items()
         for caution in getattr(model, "cautions", ())
     ]
+    _require_one_kind(entries)
     if all(getattr(model, "is_forward", False) for model in models.values()):
         entries = _on_shared_rows(entries, notes)
     first, reference = next(iter(entries.items()))
@@ -79,7 +87,7 @@ def compare(models: Mapping[Hashable, Any]) -> pd.DataFrame:
     table.attrs["notes"] = notes
     densities = [
         np.isnan(one.log_densities) & ~np.isnan(one.losses)
-        for _, _, _, one, _ in entries.values()
+        for one in (entry.scores for entry in entries.values())
         if one.log_densities is not None
     ]
     if count := np.sum(np.any([one.any(axis=1) for one in densities], axis=0)):
@@ -114,7 +122,7 @@ def _entry(name: Hashable, model: Any) -> _Entry:
         tested = model.weights.notna().to_numpy()
         observed, weights = pd.DataFrame(model.observed)[tested], model.weights.to_numpy()[tested]
         return _Entry(
-            observed, weights, np.atleast_1d(model.mse), model.pointwise, _is_labelled(model)
+            observed, weights, np.atleast_1d(model.mse), model.pointwise, *_traits(model, tested)
         )
     from bayesreg.inference.loo.result import LooResult
 
@@ -138,13 +146,29 @@ def _entry(name: Hashable, model: Any) -> _Entry:
         losses, baseline_losses, densities, Dependence(groups=model.groups), model.crowding
     )
     return _Entry(
-        observed, weights, losses.sum(axis=0) / weights.sum(), scores, _is_labelled(model)
+        observed, weights, losses.sum(axis=0) / weights.sum(), scores, *_traits(model, slice(None))
     )
 
 
-def _is_labelled(result: Any) -> bool:
-    index = result.weights.index
-    return not index.equals(pd.RangeIndex(len(index)))
+def _traits(result: Any, rows: Any) -> tuple[bool, bool, Array | None]:
+    """The last fields of an ``_Entry``."""
+    index, predictions = result.weights.index, None
+    if result.auc is not None:
+        predictions = result.predictions.to_numpy()[rows]
+    return not index.equals(pd.RangeIndex(len(index))), result.is_discrete, predictions
+
+
+def _require_one_kind(entries: dict[Hashable, _Entry]) -> None:
+    kinds = {
+        one.is_discrete: name
+        for name, one in entries.items()
+        if one.scores.log_densities is not None
+    }
+    if len(kinds) > 1:
+        raise ValueError(
+            f"{kinds[True]!r} gives each y a probability, and {kinds[False]!r} gives it a density, "
+            "so their elpds cannot be ranked. Compare models of one kind, or read the r2 of each."
+        )
 
 
 def _mismatch(one: _Entry, other: _Entry) -> str | None:
@@ -195,6 +219,12 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
         }
     )
     table["mse"] = [entry.mse[target] for entry in everyone]
+    table["auc"] = [
+        np.nan
+        if one.predictions is None
+        else auc(one.observed.to_numpy(), one.predictions, one.weights)
+        for one in everyone
+    ]
     densities = {
         at: one.log_densities[:, target]
         for at, one in enumerate(scores)
@@ -220,7 +250,9 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
     table["r2_diff_se"] = np.max(
         [one.r2_se(influence - influence[:, order[:1]], 0.0) for one in scores], axis=0
     )
-    return table.set_axis(names).iloc[order][_COLUMNS + (_ELPD_COLUMNS if densities else [])]
+    return table.set_axis(names).iloc[order][
+        _COLUMNS + ["auc"] * bool(table["auc"].notna().any()) + (_ELPD_COLUMNS if densities else [])
+    ]
 
 
 def _arviz_table(densities: Array) -> pd.DataFrame:

@@ -30,19 +30,25 @@ from bayesreg.inputs import (
     rows_first,
     unpack,
 )
+from bayesreg.linalg import EPS
 from bayesreg.runtime import Indices
 
 
 def read_foreign(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple[Any, Data]:
     """X in a form whose rows can be taken, and the rest aligned to it. X's values are not read."""
     is_model = all(hasattr(estimator, name) for name in ("fit", "predict", "get_params"))
-    if isinstance(estimator, type) or not is_model or _is_classifier(estimator):
+    if (
+        isinstance(estimator, type)
+        or not is_model
+        or (_is_classifier(estimator) and not hasattr(estimator, "predict_proba"))
+    ):
         raise TypeError(
-            "estimator must be an instance of a scikit-learn regressor, such as "
-            f"bayesreg.BayesianRidge(), not {estimator!r}."
+            "estimator must be an instance of a scikit-learn regressor, or of a classifier with "
+            f"predict_proba, such as bayesreg.BayesianRidge(), not {estimator!r}."
         )
     if y is None:
         raise ValueError("Evaluation needs the y of each row, but y is None.")
+    vectors["has_classes"] = _is_classifier(estimator)
     if is_xarray(X):
         X, y = rows_first(X, y)
         return unpack(X, "X").values, read_labels(X, y, weights, **vectors)
@@ -84,7 +90,8 @@ class ForeignLearner(Learner):
         train, test = self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
         X_train, X_test = (_take(self.X, self.sample.positions[rows]) for rows in fold)
         model = self._prepared(train)
-        y = train.targets.squeezed(train.rows.y, 1)
+        y, classes = train.targets.squeezed(train.rows.y, 1), train.targets.classes
+        y = y if classes is None else classes[y.astype(int)]
         weights: dict[str, Any] = {
             keyword: train.rows.precisions.copy() for keyword in self.weight_keywords
         }
@@ -92,7 +99,8 @@ class ForeignLearner(Learner):
         if isinstance(end, BayesianEstimator) and train.is_dated:
             weights |= {f"{prefix}times": train.date_numbers, f"{prefix}units": train.units}
         model.fit(X_train, y.copy(), **weights)
-        mean = np.asarray(model.predict(X_test), dtype=float)
+        predicted = model.predict(X_test) if classes is None else model.predict_proba(X_test)[:, 1]
+        mean = np.asarray(predicted, dtype=float)
         if mean.size != test.y.size or not np.isfinite(mean).all():
             raise ValueError(
                 f"{type(model).__name__}.predict must give a finite number for each row and "
@@ -100,6 +108,9 @@ class ForeignLearner(Learner):
             )
         mean = mean.reshape(test.y.shape)
         last, X_last = _last_step(model, X_test)
+        if last is None and classes is not None:
+            chances = np.maximum(test.y * mean + (1 - test.y) * (1 - mean), EPS)
+            return Outcome(mean, test.precisions[:, None] * np.log(chances), is_discrete=True)
         if last is None:
             return Outcome(mean)
         new = read_new(last.fit_.data, X_last, None, None, type(last).__name__).rows

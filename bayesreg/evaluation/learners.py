@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ from bayesreg.inference import (
 )
 from bayesreg.inputs import Fold, timeline_or_order
 from bayesreg.linalg import Rows
+from bayesreg.model import Tuning
 from bayesreg.runtime import Array
 from bayesreg.solvers import path_losses, pooled_curve
 
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
     features: pd.Index | None = None
     columns_note: str = ""
     path: tuple[Array, float] | None = None
+    is_discrete: bool = False  # whether the densities are probabilities
 
 
 class Learner(ABC):
@@ -71,13 +73,17 @@ def describe(fit: Fit, test: Rows, prob: float) -> Outcome:
     outcome = Outcome(
         fit.mean(test), lams=fit.lams, coef=fit.reported[0], features=features, columns_note=note
     )
-    if not isinstance(fit, BayesianFit):
+    if not (isinstance(fit, BayesianFit) or fit.model.family.is_discrete):
         return outcome
     is_pending = np.isnan(test.y)
     test = replace(test, y=np.where(is_pending, outcome.mean, test.y))
-    densities, forecasts = fit.log_densities(test), fit.forecasts(test, prob)
-    densities[is_pending] = forecasts[is_pending, 2:] = np.nan
-    return outcome._replace(log_densities=densities, forecasts=forecasts)
+    densities = np.where(is_pending, np.nan, cast(Any, fit).log_densities(test))
+    outcome = outcome._replace(log_densities=densities, is_discrete=fit.model.family.is_discrete)
+    if not isinstance(fit, BayesianFit):
+        return outcome
+    forecasts = fit.forecasts(test, prob)
+    forecasts[is_pending, 2:] = np.nan
+    return outcome._replace(forecasts=forecasts)
 
 
 def with_variances(fit: Fit, test: Rows, sample: Sample, fold: Fold, gap: int | None) -> Rows:
@@ -90,15 +96,14 @@ def with_variances(fit: Fit, test: Rows, sample: Sample, fold: Fold, gap: int | 
     varies = any(one.floor < 1 for one in fit.outlook.volatility)
     if gap is not None and varies and (known := np.maximum(horizons - gap - 1, 0)).any():
         between = timeline_or_order(data).rows(last + 1, last + 1 + int(known.max()))
-        rows = data.rows[between]
-        squares = rows.precisions[:, None] * (rows.y - fit.mean(rows)) ** 2
+        squares = fit.squared_errors(data.rows[between])
         later = Later(
             squares, dates[between] - last - 1, None if units is None else units[between], known
         )
     variances = fit.outlook.variances(
         horizons, None if units is None else units[fold[1]], fit.sigma, later
     )
-    return Rows(test.X, test.y, test.weights, test.unseen, variances)
+    return test.but(variances=variances)
 
 
 class OwnLearner(Learner):
@@ -113,7 +118,7 @@ class OwnLearner(Learner):
             inner.setting(estimator.cv)
         self.model = model = replace(clone(estimator).to_model(sample.data), gap=inner.gap)
         self.selects = is_tuned and not model.prior.is_normal
-        if is_tuned:
+        if is_tuned and model.family.is_normal:
             # This grid is chosen with the test rows, so only naive_r2 uses it.
             is_known = ~np.isnan(sample.data.rows.y).any(axis=1)
             known = sample.data if is_known.all() else sample.data[np.flatnonzero(is_known)]
@@ -127,13 +132,13 @@ class OwnLearner(Learner):
 
     def __call__(self, fold: Fold) -> Outcome:
         model, train, test = self.model, self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
-        if self.candidates is None:
+        if not isinstance(model.method, Tuning):
             fit = fit_model(model, train)
             if self.resumes and isinstance(fit, BayesianFit):
                 self.model = replace(model, previous=fit.run)
             return describe(fit, with_variances(fit, test, self.sample, fold, model.gap), self.prob)
         fit = fit_tuned(model, train, self.inner.folds(model.method.cv, train))
-        if np.isnan(test.y).any():
+        if self.candidates is None or np.isnan(test.y).any():
             return describe(fit, test, self.prob)
         summary = fit.prepared(test).summarise(model.fit_intercept)
         losses = path_losses(model.penalty.solve_once, fit.design, self.candidates, summary)

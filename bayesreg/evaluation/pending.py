@@ -9,10 +9,11 @@ import numpy as np
 from bayesreg.evaluation.learners import Learner, Outcome
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs import Data, Fold, Targets
-from bayesreg.linalg import Rows, WindowRows
+from bayesreg.linalg import WindowRows
 from bayesreg.runtime import Indices, Selection, listed
 
 _BY_ROW = ("mean", "log_densities", "forecasts")
+_SHARED = ("features", "columns_note", "is_discrete")
 
 
 def require_no_holes(data: Data) -> None:
@@ -63,7 +64,7 @@ class KnownRowsLearner(Learner):
             if not len(train) or ranks[fold[0]][-1] - ranks[known.argmax()] + 1 < self.min_train:
                 continue
             outcome = learner((_as_run(train), fold[1]))
-            merged = merged._replace(features=outcome.features, columns_note=outcome.columns_note)
+            merged = merged._replace(**{name: getattr(outcome, name) for name in _SHARED})
             for name in (*_BY_ROW, "lams", "coef"):
                 if (values := getattr(outcome, name)) is None:
                     continue
@@ -86,6 +87,6 @@ def _of_targets(sample: Sample, targets: Indices) -> Sample:
     data, names = sample.data, sample.data.targets.names[targets]
     if len(targets) == len(data.targets):
         return sample
-    rows = WindowRows.of(Rows(data.rows.X, data.rows.y[:, targets], data.rows.weights))
+    rows = WindowRows.of(data.rows.but(y=data.rows.y[:, targets]))
     own = Targets(names) if len(names) > 1 else Targets(name=names[0])
     return replace(sample, data=replace(data, rows=rows, targets=own))

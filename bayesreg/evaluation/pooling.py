@@ -13,7 +13,7 @@ from bayesreg.evaluation.result import Evaluation, Pointwise
 from bayesreg.evaluation.sample import Sample
 from bayesreg.inputs import Fold
 from bayesreg.runtime import Array, listed
-from bayesreg.statistics import Dependence, crowding, r2_terms
+from bayesreg.statistics import Dependence, auc, crowding, r2_terms
 
 _FEWEST_RANKED = 3  # rows to a date
 
@@ -108,15 +108,19 @@ def pool(
         forecasts = tests.mean(forecasts)
         bounds = sample.scatter(forecasts[..., :2], tested)
         extras |= {
-            "log_densities": sample.by_row(scores.log_densities, tested),
             "intervals": interval_frame(bounds, sample.labels, data.targets, prob),
             "pit": sample.by_row(forecasts[..., 2], tested),
         }
+    if scores.log_densities is not None:
+        extras["log_densities"] = sample.by_row(scores.log_densities, tested)
+    if data.targets.classes is not None:
+        numbers["auc"] = np.array([auc(y[is_scored], means[is_scored], own[is_scored])])
     predictions, is_kept = tests.mean(means), ~np.isnan(scores.losses).all(axis=1)
     return Evaluation(
         method=method,
         cautions=cautions,
         is_forward=forward,
+        is_discrete=any(one.is_discrete for one in outcomes),
         predictions=sample.by_row(predictions, tested),
         observed=sample.by_row(data.rows.y[tested], tested),
         baseline=sample.by_row(tests.mean(baseline), tested),

@@ -47,6 +47,7 @@ def nested_cv(
     times: Any = None,
     gap: int = 0,
     sample_weight: Any = None,
+    offset: Any = None,
     prob: float = 0.95,
     n_jobs: int | None = None,
 ) -> Evaluation:
@@ -54,8 +55,9 @@ def nested_cv(
 
     Parameters
     ----------
-    estimator : regressor
-        One of this package's, or any scikit-learn regressor, pipeline or search. It is not changed.
+    estimator : regressor or classifier
+        One of this package's, or any scikit-learn model, pipeline or search. A classifier must
+        have two classes and ``predict_proba``. It is not changed.
     X, y : table, and vector or table
         With a formula, y comes from the table.
     outer : int, splitter or iterable of splits, default 5
@@ -72,6 +74,8 @@ def nested_cv(
         Distinct times left out between training and test rows, in both loops.
     sample_weight : vector, optional
         Precisions, for fitting and for scoring. A zero deletes the row.
+    offset : vector or the name of a column, optional
+        As for ``fit``.
     prob : float, default 0.95
         The probability of a Bayesian model's predictive intervals.
     n_jobs : int, optional
@@ -83,7 +87,7 @@ def nested_cv(
     """
     gap, forward = whole("gap", gap, 0), isinstance(outer, WalkForward | TimeSeriesSplit)
     times = _given_times(times, outer, inner, getattr(estimator, "cv", None))
-    X, data = _read(estimator, X, y, sample_weight, times=times, groups=groups)
+    X, data = _read(estimator, X, y, sample_weight, times=times, groups=groups, offset=offset)
     if gap and not (data.is_dated or forward):
         raise ValueError(
             f"gap={gap} counts times, but the rows are not dated. Pass times, which may be "
@@ -127,6 +131,7 @@ def walk_forward(
     baseline: Any = "mean",
     score_weight: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
     prob: float = 0.95,
     n_jobs: int | None = None,
 ) -> Evaluation:
@@ -138,7 +143,7 @@ def walk_forward(
 
     Parameters
     ----------
-    estimator, X, y, sample_weight, prob, n_jobs
+    estimator, X, y, sample_weight, offset, prob, n_jobs
         As for `nested_cv`.
     min_train : int or date
         The number of times that the first fit sees, or the last of them. A shorter ``window``
@@ -165,7 +170,9 @@ def walk_forward(
         ``lams`` and ``coefs`` are labelled by each fit's first test time.
     """
     times = _given_times(times, getattr(estimator, "cv", None))
-    X, data = _read(estimator, X, y, sample_weight, times=times, units=units, gaps_in_y=True)
+    X, data = _read(
+        estimator, X, y, sample_weight, times=times, units=units, offset=offset, gaps_in_y=True
+    )
     require_order_in_time(data)
     sample = Sample.of(data, order_is_time=True).in_time_order()
     min_train = _count_of_times(min_train, sample)
@@ -255,6 +262,10 @@ def _read(estimator: Any, X: Any, y: Any, weights: Any, **vectors: Any) -> tuple
             )
     if _is_own(estimator):
         return X, estimator.read(X, y, weights, **vectors)
+    if vectors["offset"] is not None:
+        raise ValueError(
+            f"offset is for bayesreg's own models, and not a {type(estimator).__name__}."
+        )
     return read_foreign(estimator, X, y, weights, **vectors)
 
 

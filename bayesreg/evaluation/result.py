@@ -10,7 +10,18 @@ import pandas as pd
 from bayesreg.runtime import Array
 from bayesreg.statistics import Dependence, cross_validated_se
 
-_SCORES = ("r2", "r2_se", "naive_r2", "mse", "clark_west_p", "elpd", "elpd_se", "coverage", "crps")
+_SCORES = (
+    "r2",
+    "r2_se",
+    "naive_r2",
+    "mse",
+    "clark_west_p",
+    "elpd",
+    "elpd_se",
+    "auc",
+    "coverage",
+    "crps",
+)
 _MOST_PRINTED = 10
 
 
@@ -57,8 +68,8 @@ class Evaluation:
     mse : float
         The weighted mean squared error.
     naive_r2 : float
-        For a tuned `Ridge` or `Lasso`, the R^2 on the same folds at the one penalty that does best
-        on their test rows. It is inflated: this is what a single loop would report.
+        For a tuned `Ridge` or `Lasso` with normal noise, the R^2 on the same folds at the one
+        penalty that does best on their test rows. It is inflated: a single loop would report it.
     clark_west_p : float
         For forward folds, the one-sided p-value of Clark and West's test that the model has no
         forecasting power beyond ``baseline``.
@@ -70,7 +81,10 @@ class Evaluation:
     pit : Series
         For a Bayesian model, each row's predictive probability of a value below its y.
     elpd, elpd_se : float
-        For a Bayesian model, the sum of ``log_densities``.
+        For a Bayesian model, and for any model of classes or counts, the sum of ``log_densities``.
+    auc : float
+        For a classifier, the area under the ROC curve. Its ``predictions`` are the probabilities of
+        the second class, and ``observed`` is 0 or 1.
     predictions, observed, baseline, weights, log_densities : Series
         In the order and with the labels of the given rows, and NaN where a row was not tested.
         ``baseline`` is by default the mean of the rows that the fit could see. A row that was
@@ -103,6 +117,8 @@ class Evaluation:
     weights: pd.Series
     times: pd.Series | None
     is_forward: bool
+    is_discrete: bool
+    auc: Any = None
     naive_r2: Any = None
     clark_west_p: Any = None
     ic: Any = None
@@ -137,7 +153,7 @@ class Evaluation:
         if self.lams is not None:
             low, middle, high = np.nanquantile(self.lams, [0, 0.5, 1], method="nearest")
             values = f"{low:.3g}" if low == high else f"{middle:.3g} ({low:.3g} to {high:.3g})"
-            kind = "lam" if self.elpd is None else "Posterior median of lam"
+            kind = "lam" if self.intervals is None else "Posterior median of lam"
             notes.append(f"{kind}: {values}, for {self.penalty_applies_to}.")
         if self.ic is not None and self.ic.ndim == 1:
             notes.append(f"The rank correlation by date, ic, has a mean of {self.ic.mean():.3f}.")

@@ -5,6 +5,7 @@ from bayesreg.inference.convergence import diagnostics
 from bayesreg.inference.dependence import tempered_designs
 from bayesreg.inference.drawing import checked, draw_from
 from bayesreg.inference.draws import Draws, Run
+from bayesreg.inference.existence import require_mode
 from bayesreg.inference.fit import Fit
 from bayesreg.inference.fitting import fit_model, fit_posterior
 from bayesreg.inference.outlook import Later, Outlook

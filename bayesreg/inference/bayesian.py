@@ -4,27 +4,30 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from scipy import special
 
 from bayesreg.inference.drawing import checked, draw_from
 from bayesreg.inference.draws import Run
 from bayesreg.inference.existence import (
     NoPosteriorError,
     explain_improper,
-    is_improper,
+    improper_targets,
     require_enough_rows,
+    require_mode,
 )
 from bayesreg.inference.fit import Fit
 from bayesreg.inference.outlook import Outlook
 from bayesreg.inference.point import PointFit
 from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
+from bayesreg.inference.posterior.family import FamilyPosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data
-from bayesreg.linalg import Design, Rows, Summary, TemperedDesign, Tempering
+from bayesreg.linalg import EPS, Design, Rows, Summary, TemperedDesign, Tempering
 from bayesreg.model import GivenPenalty, Model, Preparation, Sampling, lam_at
 from bayesreg.runtime import Array, blocks, warn
 from bayesreg.solvers import solve_ridge
@@ -76,8 +79,9 @@ class BayesianFit(Fit):
         return np.array([one.coef_sd for one in self.posteriors])
 
     def mode(self, lams: Array) -> PointFit:
-        summary = self.summary or self.data.rows.summarise(self.model.fit_intercept)
+        summary = self.summary or self.model.summarise(self.data.rows)
         model, design = self.model.by(GivenPenalty(lams)), self.design
+        require_mode(model.family)
         if panels := [one for one in self.spec.tempered if one and one.summary]:
             remedy = "Each weighs the dates in its own way: fit them one at a time."
             self.data.targets.require_one("The mode of a model of a panel", remedy)
@@ -121,12 +125,36 @@ class BayesianFit(Fit):
         variances = self.outlook.variances(self.outlook.horizons(new), new.panel_units, self.sigma)
         return replace(new.rows, variances=variances)
 
+    def mean(self, rows: Rows) -> Array:
+        if not self.model.family.is_discrete:
+            return self.linear(rows)
+        return self._over_rows(rows.but(weights=None), lambda one, new: one.predictive(new).mean())
+
+    def log_odds(self, rows: Rows) -> Array:
+        return special.logit(np.minimum(self.mean(rows), 1 - EPS))
+
+    def squared_errors(self, rows: Rows) -> Array:
+        """Rows x targets, weighted, and bounded where the noise has heavy tails."""
+        return self.bounded(rows.precisions[:, None] * (rows.y - self.mean(rows)) ** 2)
+
+    def bounded(self, squares: Array) -> Array:
+        """Their mean is sigma squared, whatever the family."""
+        if self.model.family.is_normal:
+            return squares
+        scores = self.model.family.terms(0.0, np.sqrt(squares), 1.0, self.sigma, self.shape)[1]
+        return scores * np.sqrt(squares) * self.sigma**2
+
+    @property
+    def shape(self) -> float:
+        """The posterior mean of the family's."""
+        return self.model.family.shape or float(cast(Run, self.run).draws[0].shape.mean())
+
     def forecasts(self, rows: Rows, prob: float) -> Array:
         """Rows x targets x 4: the ``intervals``, and the PIT and CRPS of y."""
 
         def describe(posterior: Posterior, new: Rows) -> Array:
-            mixture, centre = posterior.predictive(new), self.design.totals.y_centre.mean
-            bounds = mixture.interval(prob) + centre[posterior.target]
+            mixture = posterior.predictive(new)
+            bounds = mixture.interval(prob) + posterior.origin(new)
             return np.column_stack([bounds, *mixture.pit_and_crps(posterior.observed(new))])
 
         return self._over_rows(rows, describe)
@@ -135,10 +163,14 @@ class BayesianFit(Fit):
         """Rows x targets."""
         return self._over_rows(rows, lambda one, new: one.predictive_sd(new))
 
-    def intervals(self, rows: Rows, prob: float) -> Array:
-        """Rows x targets x 2."""
-        bounds = self._over_rows(rows, lambda one, new: one.predictive(new).interval(prob))
-        return bounds + self.design.totals.y_centre.mean[:, None]
+    def intervals(self, rows: Rows, prob: float, of_mean: bool = False) -> Array:
+        """Rows x targets x 2, for a new y or for its mean."""
+
+        def describe(posterior: Posterior, new: Rows) -> Array:
+            law = posterior.of_mean(new) if of_mean else posterior.predictive(new)
+            return law.interval(prob) + posterior.origin(new)
+
+        return self._over_rows(rows, describe)
 
     def log_densities(self, rows: Rows) -> Array:
         """Rows x targets."""
@@ -148,19 +180,15 @@ class BayesianFit(Fit):
         )
 
     def _weighted(self, rows: Rows) -> Rows:
-        """New rows have the mean training weight, unless they bring their own."""
+        """New rows have the mean training precision, unless they bring their own."""
         totals, weights, unseen = self.design.totals, rows.weights, rows.unseen
         if weights is None:
-            weights = np.full(len(rows), totals.weight / totals.n_rows)
+            usual = 1.0 if self.model.family.is_discrete else totals.weight / totals.n_rows
+            weights = np.full(len(rows), usual)
         if not weights.all():
             raise ValueError("A new row of zero sample_weight has no predictive distribution.")
-        return Rows(
-            self.prepared(rows).X,
-            rows.y,
-            weights,
-            None if unseen is None else self.spec.unseen_loads(unseen),
-            rows.variances,
-        )
+        loads = None if unseen is None else self.spec.unseen_loads(unseen)
+        return rows.but(X=self.prepared(rows).X, weights=weights, unseen=loads)
 
     def _over_rows(self, rows: Rows, describe: Callable[[Posterior, Rows], Array]) -> Array:
         """``describe`` each target's posterior on blocks of new rows, with targets on axis 1."""
@@ -183,7 +211,7 @@ def _for_target(rows: Rows, target: int) -> Rows:
 def design_of(model: Model, rows: Rows, dense: bool = False) -> tuple[Summary | None, Design]:
     if not dense and (design := model.level_design(rows)) is not None:
         return None, design
-    summary = rows.summarise(model.fit_intercept)
+    summary = model.summarise(rows)
     return summary, model.design(summary)
 
 
@@ -198,12 +226,13 @@ def posterior_from(
 ) -> BayesianFit:
     """The fit to exactly these rows. A saved one brings its ``run``."""
     model, kept = model.resolved(design), None if design.totals.reflected else summary
-    spec = Spec(model, design, model.scales(design), data.schema, data.targets, tempered)
-    for own in design, *filter(None, tempered):
+    rows = None if model.family.is_normal else data.rows
+    spec = Spec(model, design, model.scales(design), data.schema, data.targets, tempered, rows)
+    for own in filter(None, tempered):
         require_enough_rows(own, spec.scales)
     outcome: list[Posterior] | NoPosteriorError
     targets = range(design.n_targets)
-    if improper := [target for target in targets if is_improper(design, spec.scales, target)]:
+    if improper := improper_targets(design, spec.scales):
         outcome = explain_improper(design, data, improper[0])
         warn(f"{outcome} The model holds only the exact coefficients.")
         coef = design.coefficients(solve_ridge(design, np.zeros(1), 0), 0)
@@ -226,4 +255,5 @@ def posterior_of(spec: Spec, run: Run | None, target: int) -> Posterior:
     spec = spec.of_target(target)
     if run is None or spec.is_exact:
         return RidgePosterior(spec.design, spec.scales, target, spec.centring)
-    return SampledPosterior(spec, target, run.draws[target])
+    kind = SampledPosterior if spec.family.is_normal else FamilyPosterior
+    return kind(spec, target, run.draws[target])

@@ -56,7 +56,7 @@ def _in_units(totals: Totals, rows: Rows, columns: Indices) -> tuple[Array, Arra
     X = take_columns(rows.X, columns) - totals.x_centre.origin[columns]
     X /= totals.spread[columns] * math.sqrt(2 * len(columns)) * _NEAR_IN_X
     y_spread = np.sqrt(2 * totals.y_squares * len(totals.y_squares) / totals.weight)
-    return X, totals.y_centre.deviations(rows.y) / (y_spread * _NEAR_IN_Y)
+    return X, totals.y_centre.deviations(rows.net) / (y_spread * _NEAR_IN_Y)
 
 
 def _may_hold_copies(totals: Totals, rows: Rows, used: Indices) -> bool:

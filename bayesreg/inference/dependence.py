@@ -1,11 +1,13 @@
 """How much less dated rows say than independent ones would, judged once from ridge's residuals."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesreg.inference.posterior.exact import RidgePosterior
+from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data, timeline_or_order
 from bayesreg.linalg import (
     DateMeans,
@@ -30,7 +32,7 @@ _COMMON_LEVEL = 0.05  # the variance of its indicator
 def residuals_of(rows: Rows, design: Design, coef: Array, levels: Array | float = 0.0) -> Array:
     """Rows x targets."""
     fitted = rows.X @ coef.T + (levels - coef @ design.totals.x_centre.mean)
-    return design.totals.y_centre.deviations(rows.y) - fitted
+    return design.totals.y_centre.deviations(rows.net) - fitted
 
 
 def tempered_designs(
@@ -40,21 +42,15 @@ def tempered_designs(
 
     A saved fit's temperings are ``known``.
     """
-    dates = data.date_numbers
-    is_panel = len(data) - (dates.max() + 1) >= _FEWEST_DEVIATIONS
-    means = DateMeans.of(data.rows, dates) if dates.max() + 1 < len(data) else None
-    if means is None:  # each row is its date's mean
-        rows, order = data.rows, timeline_or_order(data).order_or_all
-        means = DateMeans(dates, rows.precisions[order], np.asarray(rows.X[order]), rows.y[order])
+    if not model.family.is_normal:
+        (tempering,) = known or _of_working_rows(model, data, design)
+        return (tempering and TemperedDesign(design, None, tempering),)
+    means = _date_means(data)
     if known is None:
         scales = model.scales(design)
         pilot = scales if model.is_hierarchical else as_normal(scales, model.prior.unit_variance)
         coef = np.array([RidgePosterior(design, pilot, at).coef for at in range(design.n_targets)])
-        judge = _of_panel if is_panel else _of_series
-        known = [
-            judge(model, data, design, means, one)
-            for one in residuals_of(data.rows, design, coef).T
-        ]
+        known = _judged(model, data, design, means, residuals_of(data.rows, design, coef))
 
     def tempered(tempering: Tempering) -> TemperedDesign:
         if tempering.is_uniform:
@@ -64,6 +60,38 @@ def tempered_designs(
         )
 
     return tuple(one and tempered(one) for one in known)
+
+
+def _date_means(data: Data) -> DateMeans:
+    dates, rows = data.date_numbers, data.rows
+    if dates.max() + 1 < len(data):
+        return DateMeans.of(rows, dates)
+    order = timeline_or_order(data).order_or_all  # each row is its date's mean
+    return DateMeans(dates, rows.precisions[order], np.asarray(rows.X[order]), rows.net[order])
+
+
+def _judged(
+    model: Model, data: Data, design: Design, means: DateMeans, residuals: Array
+) -> list[Tempering | None]:
+    is_panel = len(data) - len(means.weights) >= _FEWEST_DEVIATIONS
+    return [
+        (_of_panel if is_panel else _of_series)(model, data, design, means, one)
+        for one in residuals.T
+    ]
+
+
+def _of_working_rows(model: Model, data: Data, design: Design) -> list[Tempering | None]:
+    """From the residuals of the weighted least squares that stands in for the family at its mode.
+
+    At their weights these are Pearson's. A heavy-tailed family bounds them.
+    """
+    from bayesreg.inference.family_chain import working_residuals  # numba is slow to import
+
+    spec = Spec(model, design, model.scales(design), data.schema, data.targets, rows=data.rows)
+    residuals, weights = working_residuals(spec)
+    data = replace(data, rows=Rows(data.rows.X, residuals[:, None], weights))
+    design = Design(data.rows.summarise(model.fit_intercept), design.scaling)
+    return _judged(model, data, design, _date_means(data), data.rows.y)
 
 
 def _uniform(k: float, count: int) -> Tempering | None:
@@ -109,9 +137,10 @@ def _of_panel(
     k = _deviations_k(data, means, deviations, varying, noise * within[varying])
     if k == date_k and not ratio:
         return _uniform(k, len(data))
-    if model.scales(design).learns_ratio:
+    if model.scales(design).learns_ratio and model.family.is_normal:
         return Tempering(k, date_k, ratio, count / date_k + (len(data) - count) / k)
-    # The mode must stay at the given penalty, so one power serves: the worst column's.
+    # Only sums of squares split by date, and a given penalty must keep its mode. So here one power
+    # serves: the worst column's.
     inflated = k * within + date_k * (weights * (1 + ratio * weights)) @ squared_means
     return _uniform(float(np.max(inflated[used] / totals.x_squares[used], initial=1)), len(data))
 

@@ -25,7 +25,9 @@ def draw_from(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> 
     if not spec.design.has_signal:
         raise ValueError(
             "Every penalised column is constant, or a linear combination of the unpenalised "
-            "columns, so this prior has nothing to act on. BayesianRidge.fit needs no draws."
+            "columns, so this prior has nothing to act on."
+            + " BayesianRidge.fit needs no draws."
+            * spec.family.is_normal
         )
     from bayesreg.inference.pymc.sampling import run_kernels, run_nuts
 
@@ -53,6 +55,10 @@ def checked(spec: Spec, run: Run) -> Run:
 
 def _kernels(spec: Spec) -> Sequence[Any]:
     each = [(target, spec.of_target(target)) for target in range(spec.design.n_targets)]
+    if not spec.family.is_normal:
+        from bayesreg.inference.family_chain import family_chain
+
+        return [family_chain(each[0][1])]
     if spec.is_exact:
         return [IndependentDraws(RidgePosterior(one.design, one.scales, at)) for at, one in each]
     from bayesreg.inference.chains import chosen_chain

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.linalg import Design
+from bayesreg.model import Noise
 from bayesreg.runtime import Array
 
 
@@ -13,7 +14,7 @@ class Draws(NamedTuple):
     """Draws for one target. ``level`` is the fit at the centre of X, less the centre of y.
 
     ``beta`` has the factors' raw effects. ``multipliers`` has each term's, where terms have their
-    own scales.
+    own scales. ``shape`` is the family's, with a last axis that is empty for a normal one.
     """
 
     beta: Array
@@ -21,6 +22,7 @@ class Draws(NamedTuple):
     sigma: Array
     scale: Array
     multipliers: Array
+    shape: Array
 
     @property
     def log_ratio(self) -> Array:
@@ -30,6 +32,10 @@ class Draws(NamedTuple):
     def term_scales(self) -> Array:
         """With a last axis of terms, or of length 1 where all share one scale."""
         return self.scale[..., None] * (self.multipliers if self.multipliers.size else 1.0)
+
+    @property
+    def noise(self) -> Noise:
+        return Noise(self.sigma, self.shape[..., 0])
 
     def theta(self, design: Design) -> Array:
         return self.beta[..., design.scaling.penalised] * design.scaling.divisor

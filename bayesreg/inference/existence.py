@@ -1,11 +1,13 @@
 """Whether a posterior exists, and what to tell the user where it does not."""
 
+import math
+
 import numpy as np
 
 from bayesreg.inputs import Data
 from bayesreg.linalg import Design, LevelDesign, TemperedDesign, map_geometry
-from bayesreg.model import Scales, sigma_is_free
-from bayesreg.runtime import listed
+from bayesreg.model import Family, Scales, sigma_is_free
+from bayesreg.runtime import Array, listed
 
 
 class NoPosteriorError(ValueError, AttributeError):
@@ -26,6 +28,12 @@ def require_enough_rows(design: Design, scales: Scales) -> None:
             f"{rows} sample(s) are too few to learn sigma: standard deviations exist only from "
             f"{rows - design.dof + 3} rows. Give sigma, or more rows, or penalise more columns."
         )
+
+
+def improper_targets(design: Design, scales: Scales) -> list[int]:
+    """This raises where there are too few rows for any."""
+    require_enough_rows(design, scales)
+    return [target for target in range(design.n_targets) if is_improper(design, scales, target)]
 
 
 def is_improper(design: Design, scales: Scales, target: int) -> bool:
@@ -67,3 +75,23 @@ def explain_improper(design: Design, data: Data, target: int) -> NoPosteriorErro
     if not is_unique or len(data.targets) > 1:
         raise reason
     return reason
+
+
+def require_mode(family: Family) -> None:
+    if not family.log_concave:
+        raise ValueError(
+            f"family={family.name!r} has no unique mode, so there is no point estimate. Use a "
+            "Bayesian model, whose coef_ is the posterior mean."
+        )
+
+
+def require_few_ties(family: Family, y: Array) -> None:
+    """Heavy tails can disown all but the tied rows, which then leave no noise."""
+    (values, counts), prior = np.unique(y, return_counts=True), family.shape_prior
+    nu = family.shape or (prior.floor if prior else math.inf)
+    if len(values) > 1 and counts.max() - 1 >= nu * (len(y) - counts.max()):
+        raise NoPosteriorError(
+            f"{counts.max():,} of the {len(y):,} values of y are {values[counts.argmax()]:g}. "
+            f"family={family.name!r} would treat all the others as outliers, so the posterior of "
+            "sigma piles up at 0. Give sigma, or use another family."
+        )

@@ -55,16 +55,24 @@ class Fit(ABC):
 
     def mean(self, rows: Rows) -> Array:
         """Predictions for validated rows, with a column for each target."""
+        return self.model.family.mean(self.linear(rows))
+
+    def log_odds(self, rows: Rows) -> Array:
+        """Of the ``mean`` of a yes/no y."""
+        return self.linear(rows)
+
+    def linear(self, rows: Rows) -> Array:
+        """The linear predictor, at these coefficients."""
         X, totals = self.prepared(rows).X, self.design.totals
-        if not self._is_far:
-            return X @ self.coef.T + self.intercept
-        # Centre first, since the intercept and the offsets would cancel each other's digits.
-        parts = [
-            centred_product(X[rows], totals.x_centre, self.coef.T) for rows in blocks(*X.shape)
-        ]
-        return (
-            np.concatenate(parts) + (self.levels + totals.y_centre.shift) + totals.y_centre.origin
-        )
+        if self._is_far:  # centre first, or the intercept and X would cancel each other's digits
+            parts = [
+                centred_product(X[at], totals.x_centre, self.coef.T) for at in blocks(*X.shape)
+            ]
+            fitted = np.concatenate(parts) + (self.levels + totals.y_centre.shift)
+            fitted += totals.y_centre.origin
+        else:
+            fitted = X @ self.coef.T + self.intercept
+        return fitted if rows.offset is None else fitted + rows.offset
 
     def spread_of(self, features: Indices) -> float:
         """The sd over the training rows of these features' part in the fit, pooled over targets."""

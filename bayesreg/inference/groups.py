@@ -33,15 +33,15 @@ def draws_group(spec: Spec, by_target: list[dict[str, Array]]) -> xr.Dataset:
     return xr.Dataset(variables, coords)
 
 
-def deferred(compute: Callable[[], Array], shape: tuple[int, ...]) -> Any:
+def deferred(compute: Callable[[], Array], shape: tuple[int, ...], dtype: type) -> Any:
     """An array for xarray that is computed when its values are first read."""
-    lazy: Any = indexing.LazilyIndexedArray(_Deferred(compute, shape))
+    lazy: Any = indexing.LazilyIndexedArray(_Deferred(compute, shape, dtype))
     return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
 
 
 class _Deferred(BackendArray):
-    def __init__(self, compute: Callable[[], Array], shape: tuple[int, ...]) -> None:
-        self.compute, self.shape, self.dtype = compute, shape, np.dtype(float)
+    def __init__(self, compute: Callable[[], Array], shape: tuple[int, ...], dtype: type) -> None:
+        self.compute, self.shape, self.dtype = compute, shape, np.dtype(dtype)
 
     def __getitem__(self, key: Any) -> Any:
         basic = indexing.IndexingSupport.BASIC

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesreg.inference.fit import Fit
 from bayesreg.inputs import Data, Fold, make_folds
-from bayesreg.linalg import Design, Summary
-from bayesreg.model import GivenPenalty, Model, Preparation, Tuning
+from bayesreg.linalg import Design, Rows, Summary
+from bayesreg.model import GivenPenalty, Model, Noise, Preparation, Tuning
 from bayesreg.runtime import Array
 from bayesreg.solvers import (
     Curve,
@@ -33,6 +33,7 @@ class PointFit(Fit):
     model: Model[GivenPenalty]
     summary: Summary
     curve: Curve | None
+    shape: float = 1.0  # the family's
 
     @classmethod
     def of(
@@ -43,23 +44,33 @@ class PointFit(Fit):
         design: Design,
         preparation: Preparation | None,
         curve: Curve | None = None,
-        coef: Array | None = None,
     ) -> "PointFit":
-        """Solve for ``coef``, unless it is known. ``data`` gives only the labels."""
-        lams = model.method.lams
-        if coef is None:
+        """Solve. Only a family with a link reads the rows of ``data``, which must be prepared."""
+        lams, shape = model.method.lams, 1.0
+        if model.family.is_normal:
             solve = partial(path_coefficients, model.penalty.solve_once, design)
             coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
+            levels = np.zeros(len(lams))
+        else:
+            from bayesreg.inference.family_mode import ModePath  # numba is slow to import
+
+            coef, levels, (shape,), _ = ModePath(model, data.rows, design).at(lams)
         return cls(
             model,
             data.without_rows(),
             design,
             coef,
-            np.zeros(len(lams)),
+            levels,
             summary,
             preparation,
             curve,
+            float(shape),
         )
+
+    def log_densities(self, rows: Rows) -> Array:
+        """Rows x 1, for a family that has no sigma."""
+        weights, noise = rows.precisions[:, None], Noise(shape=self.shape)
+        return self.model.family.log_density(rows.y, self.linear(rows), weights, noise)
 
     @property
     def lams(self) -> Array:
@@ -68,22 +79,26 @@ class PointFit(Fit):
 
 def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
     data, preparation = model.prepared(data)
-    if model.squared_penalty is None and (
-        model.penalty_factor is None or model.penalty_factor.all()
-    ):
-        summary = model.penalty.summarise_once(data.rows, model.fit_intercept)
+    penalises_all = model.penalty_factor is None or model.penalty_factor.all()
+    if model.squared_penalty is None and penalises_all:
+        summary = model.penalty.summarise_once(model.for_design(data.rows), model.fit_intercept)
     else:
-        summary = data.rows.summarise(model.fit_intercept)
+        summary = model.summarise(data.rows)
     return PointFit.of(model, data, summary, model.design(summary), preparation)
 
 
 def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None) -> PointFit:
     """``folds``, if they are given, take the place of the model's own ``cv``."""
     (whole, preparation), (_, cv, rule) = model.prepared(data), model.method
-    summary = whole.rows.summarise(model.fit_intercept)
+    summary = model.summarise(whole.rows)
     design = model.design(summary)
     is_plain = folds is None and cv is None and not data.is_dated and data.groups is None
-    if not (is_plain and model.penalty.is_linear):
+    if not model.family.is_normal:
+        from bayesreg.inference.family_mode import ModePath, tuning_curve
+
+        grid = ModePath(model, whole.rows, design).grid
+        curve = tuning_curve(model, data, folds or make_folds(cv, data), grid)
+    elif not (is_plain and model.penalty.is_linear):
         curve = _search(model, design, fold_validator(model, data, folds or make_folds(cv, data)))
     elif design.dof < 2:
         raise ValueError(
@@ -103,7 +118,7 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
     if rule == "1se" and np.isnan(curve.se[0]).any():
         raise ValueError("rule='1se' needs a standard error, so cv needs at least 2 splits.")
     chosen = model.by(GivenPenalty(curve.lams[curve.best(rule)]))
-    return PointFit.of(chosen, data, summary, design, preparation, curve)
+    return PointFit.of(chosen, whole, summary, design, preparation, curve)
 
 
 def _search(model: Model[Tuning], design: Design, evaluate: Validator) -> Curve:

@@ -16,9 +16,10 @@ from scipy import special
 
 from bayesreg.inference.draws import Draws
 from bayesreg.inputs import Schema, Targets
-from bayesreg.linalg import Design, TemperedDesign
+from bayesreg.linalg import Design, Rows, TemperedDesign
 from bayesreg.model import (
     Centring,
+    Family,
     Hierarchy,
     Model,
     Prior,
@@ -30,9 +31,9 @@ from bayesreg.model import (
     tied_variance,
 )
 from bayesreg.runtime import Array, Indices, Selection, blocks
-from bayesreg.sampling.state import State
+from bayesreg.sampling.state import FamilyState, State
 
-SHARE_LOG_ODDS = "signal_share_logodds__"
+SHARE_LOG_ODDS, LOG_SHAPE = "signal_share_logodds__", "log_shape"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Spec:
     schema: Schema
     targets: Targets
     tempered: tuple[TemperedDesign | None, ...] = ()  # by target, if any is
+    rows: Rows | None = None  # where the family is not normal, so that no summary will do
 
     def of_target(self, target: int) -> "Spec":
         """With the likelihood of this target, which dated rows temper by its own residuals."""
@@ -61,6 +63,10 @@ class Spec:
     def prior(self) -> Prior:
         return self.model.prior
 
+    @property
+    def family(self) -> Family:
+        return self.model.family
+
     @cached_property
     def hierarchy(self) -> Hierarchy | None:
         if not (self.model.is_hierarchical and self.design.has_signal):
@@ -74,7 +80,7 @@ class Spec:
     @property
     def is_exact(self) -> bool:
         """Whether one scale serves normal coefficients, so that quadrature gives the posterior."""
-        return self.prior.is_normal and self.hierarchy is None
+        return self.prior.is_normal and self.hierarchy is None and self.family.is_normal
 
     @cached_property
     def own_columns(self) -> tuple[Selection, Indices]:
@@ -112,6 +118,31 @@ class Spec:
                 found.append((term, 0 if self.hierarchy is None else len(found), unit))
         return found
 
+    @cached_property
+    def restraints(self) -> tuple[Array, Array]:
+        """What keeps every mean finite where a link lets the likelihood level off.
+
+        A term's scale s has the further factor ``exp(-taper * s**2)``. A prior without a variance
+        gets a slab instead, which is a precision for each penalised column.
+        """
+        variances = self.design.norms**2 / self.design.totals.weight
+        terms = self.hierarchy.terms if self.hierarchy else self.model.terms[:1]
+        owners = self.hierarchy.of_column if self.hierarchy else np.zeros(len(variances), int)
+        is_level = np.array([term.is_factor and bool(self.hierarchy) for term in terms])[owners]
+        loads = variances / np.where(is_level, *self.family.reach[::-1]) ** 2
+        is_tapered = is_level | self.prior.has_variance
+        halves = is_tapered * loads * np.where(is_level, 1.0, self.prior.unit_variance) / 2
+        return np.bincount(
+            owners, halves, len(terms)
+        ) * self.scales.learns_ratio, ~is_tapered * loads
+
+    def response(self, rows: Rows, target: int = 0) -> tuple[Array, Array]:
+        """y and the offset, as the family sees them. Without a link, both go into a centred y."""
+        if self.family.is_discrete:
+            return rows.y[:, target], rows.offsets
+        y = self.design.totals.y_centre.at(target).deviations(rows.net[:, target])
+        return y, np.zeros(len(rows))
+
     def unseen_loads(self, unseen: Array) -> Array:
         """From ``Rows.unseen`` to rows x scales: the multiples of their squares that rows gain."""
         loads = np.zeros((len(unseen), 1 if self.hierarchy is None else len(self.hierarchy.terms)))
@@ -139,7 +170,9 @@ class Spec:
     def log_lam(self, sigma: Any, scale: Any) -> Any:
         return np.log(self.design.k * lam_at(sigma, scale, self.prior.exponent))
 
-    def to_point(self, states: State, rng: np.random.Generator, target: int) -> dict[str, Array]:
+    def to_point(
+        self, states: State | FamilyState, rng: np.random.Generator, target: int
+    ) -> dict[str, Array]:
         """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
         unit = self.theta_units[target]
         scale = np.reshape(states.scale / unit, (-1, 1))
@@ -157,8 +190,13 @@ class Spec:
                 unit * scale * np.sqrt(states.local[:, levels])
             )
         design = self.of_target(target).design
-        flat = design.flat_mean(states.theta, target)
-        flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
+        if isinstance(states, FamilyState):
+            flat = states.flat
+            if self.family.shape is None and (prior := self.family.shape_prior):
+                point[LOG_SHAPE] = np.log(states.shape - prior.floor)
+        else:
+            flat = design.flat_mean(states.theta, target)
+            flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
         flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
         point["flat"] = flat / self.flat_units[target]
         point["log_relative_sigma"] = np.log(states.sigma / self.y_units[target])
@@ -192,7 +230,10 @@ class Spec:
             if len(levels):
                 theta[:, levels] = values["unit_effect"][at] * sds[:, levels]
             beta[at], level[at] = self.design.unscale(theta, flat[at])
-        return Draws(beta, level, sigma, scale, multipliers)
+        form = np.full((*shape, int(not self.family.is_normal)), self.family.shape or 0.0)
+        if self.family.shape is None and (prior := self.family.shape_prior):
+            form[..., 0] = prior.floor + np.exp(values[LOG_SHAPE])
+        return Draws(beta, level, sigma, scale, multipliers, form)
 
     def variables(self, draws: Draws, target: int) -> dict[str, Array]:
         """The variables that users see, by name."""
@@ -217,6 +258,10 @@ class Spec:
         }
         if self.hierarchy is not None:
             variables["term_sd"] = draws.term_scales * self.sd_factors
+        if self.family.is_discrete:
+            del variables["sigma"]
+        if self.family.shape_prior:
+            variables[self.family.shape_prior.name] = draws.noise.shape
         return variables
 
     @cached_property

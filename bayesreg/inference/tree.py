@@ -13,6 +13,7 @@ from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.groups import deferred, draws_group, posterior_group
 from bayesreg.inference.loo.pointwise import (
     FEWEST_DRAWS,
+    HIGHEST_LEVERAGE,
     affordable_draws,
     needs_integration,
     pointwise,
@@ -37,7 +38,7 @@ def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
         # ArviZ pairs the groups draw by draw, so where one must be thinned, all are.
         stride = draws[0].stride(max(int(_MOST_CELLS / data.rows.y.size), FEWEST_DRAWS))
         draws = [one.every(stride) for one in draws]
-        integrated = not spec.tempered and needs_integration(spec, data.rows)
+        integrated = not spec.tempered and _needs_integration(fit)
         attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
         groups = _row_groups(fit, draws, integrated, seed, attrs["pointwise"])
         if integrated:
@@ -67,6 +68,14 @@ def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
     )
 
 
+def _needs_integration(fit: BayesianFit) -> bool:
+    if fit.model.family.is_normal:
+        return needs_integration(fit.spec, fit.data.rows)
+    from bayesreg.inference.loo.family import Influence  # loads numba
+
+    return bool(Influence.of(fit).leverage.max() > HIGHEST_LEVERAGE)
+
+
 def _row_groups(
     fit: BayesianFit, draws: list[Draws], integrated: bool, seed: int, kind: str
 ) -> dict[str, xr.Dataset]:
@@ -74,17 +83,26 @@ def _row_groups(
     rows, values = {"obs": data.positions}, _RowValues(fit, draws, integrated, seed)
     coords = {"chain": np.arange(chains), "draw": np.arange(length), **rows, **data.targets.coords}
     is_quick = chains * length <= affordable_draws(fit.spec, integrated, _QUICK_CELLS)
+    is_quick &= fit.model.family.is_normal or not integrated
     is_quick &= chains * length * data.rows.y.size <= _QUICK_CELLS
     groups = {}
     for name in "log_likelihood", "posterior_predictive":
         compute = partial(values.take, name)
-        array = compute() if is_quick else deferred(compute, tuple(map(len, coords.values())))
+        array = (
+            compute()
+            if is_quick
+            else deferred(compute, tuple(map(len, coords.values())), values.dtype(name))
+        )
         groups[name] = xr.Dataset({"y": (list(coords), array)}, coords, {"pointwise": kind})
     constants = {
         "weight": ("obs", data.rows.precisions.copy()),
         "label": ("obs", _label_text(data)),
     }
-    observed = xr.Dataset({"y": by_row(data, data.rows.y.copy())})
+    if data.rows.offset is not None:
+        constants["offset"] = "obs", data.rows.offsets.copy()
+    observed = xr.Dataset(
+        {"y": by_row(data, data.rows.y.astype(values.dtype("posterior_predictive")))}
+    )
     return groups | {"observed_data": observed, "constant_data": xr.Dataset(constants, rows)}
 
 
@@ -100,13 +118,33 @@ class _RowValues:
     def take(self, group: str) -> Array:
         return self._both[group]
 
+    def dtype(self, group: str) -> type:
+        """ArviZ tells counts by their type."""
+        return (
+            np.int64 if self.fit.model.family.is_discrete and group != "log_likelihood" else float
+        )
+
     @cached_property
     def _both(self) -> dict[str, Array]:
-        fit, rows, rng = self.fit, self.fit.data.rows, np.random.default_rng([self.seed, 1])
-        (chains, length), reweighted = self.draws[0].sigma.shape, []
-        densities, replicates = (
-            np.empty((len(self.draws), len(rows), chains * length)) for _ in range(2)
-        )
+        fit, rng = self.fit, np.random.default_rng([self.seed, 1])
+        if fit.model.family.is_normal:
+            both = self._of_normal(rng)
+        else:
+            from bayesreg.inference.loo.family import row_values
+
+            both = row_values(fit, self.draws[0], self.integrated, rng)
+        shape = *self.draws[0].sigma.shape, *fit.data.rows.y.shape
+        return {
+            name: fit.data.targets.squeezed(values.T.reshape(shape), -1).astype(
+                self.dtype(name), copy=False
+            )
+            for name, values in zip(("log_likelihood", "posterior_predictive"), both, strict=True)
+        }
+
+    def _of_normal(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Targets x rows x draws."""
+        fit, rows, count, reweighted = self.fit, self.fit.data.rows, self.draws[0].sigma.size, []
+        densities, replicates = (np.empty((len(self.draws), len(rows), count)) for _ in range(2))
         marked, rescales = np.zeros((2, *rows.y.shape), dtype=bool)
         for target, one in enumerate(self.draws):
             own, tempering = rows, fit.temperings[target]
@@ -114,25 +152,16 @@ class _RowValues:
                 own = replace(rows, weights=1 / (1 / rows.precisions + tempering.ratio))
             for piece, found in pointwise(fit.spec, own, one, target, self.integrated, rng):
                 marked[piece, target], rescales[piece, target] = found.needs_refit, found.rescales
-                densities[target, piece] = found.given.held_out.log_components(
-                    np.zeros(len(found.rescales))
-                )
-                replicates[target, piece] = found.given.held_out.draw_components(rng)
+                held_out = found.given.held_out
+                densities[target, piece] = held_out.log_components(np.zeros(len(found.rescales)))
+                replicates[target, piece] = held_out.draw_components(rng)
                 reweighted += [(row, target, scores) for row, scores in found.reweighted.items()]
-        for row, target, (log_density, error, _, mixture) in itertools.chain(
-            reweighted, refits(fit, marked, rescales)
-        ):
-            densities[target, row] = log_density
-            replicates[target, row] = (
-                -error if mixture is None else mixture.draw(rng, chains * length)
-            )
+        for row, target, scores in itertools.chain(reweighted, refits(fit, marked, rescales)):
+            densities[target, row], error, _, mixture = scores
+            replicates[target, row] = -error if mixture is None else mixture.draw(rng, count)
         replicates += rows.y.T[..., None]
-        untied(densities.reshape(-1, chains * length))
-        both = {"log_likelihood": densities, "posterior_predictive": replicates}
-        return {
-            name: fit.data.targets.squeezed(values.T.reshape(chains, length, *rows.y.shape), -1)
-            for name, values in both.items()
-        }
+        untied(densities.reshape(-1, count))
+        return densities, replicates
 
 
 def _label_text(data: Data) -> np.ndarray:
@@ -151,6 +180,10 @@ def _log_prior(spec: Spec, draws: Draws) -> dict[str, Array]:
         uniform = spec.scales._replace(share_a=1.0, share_b=1.0)
         density = log_prior(spec.scales, draws.log_ratio) - log_prior(uniform, draws.log_ratio)
         terms["signal_share"] = density - special.betaln(*spec.prior.share)
+    if spec.family.shape is None and (prior := spec.family.shape_prior):
+        terms[prior.name] = stats.lognorm.logpdf(
+            draws.noise.shape, prior.log_sd, prior.floor, prior.median
+        )
     if spec.hierarchy is not None:
         terms["multiplier"] = stats.halfcauchy.logpdf(
             draws.multipliers, scale=spec.hierarchy.units

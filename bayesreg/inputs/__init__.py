@@ -2,6 +2,7 @@
 
 from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.cells import to_floats
+from bayesreg.inputs.classes import warn_if_two_valued
 from bayesreg.inputs.columns import Schema
 from bayesreg.inputs.containers import is_dask, is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data

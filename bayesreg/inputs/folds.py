@@ -203,10 +203,15 @@ def _shuffled(count: int, data: Data, name: str) -> list[Fold]:
     if count > units:
         unit = "sample(s)" if data.groups is None else "group(s)"
         raise ValueError(f"{name} asks for {count} folds of only {units} {unit}. Use fewer folds.")
-    splitter = (KFold if data.groups is None else GroupKFold)(
-        count, shuffle=True, random_state=_SEED
+    if data.groups is None and data.targets.classes is not None:
+        # Deal each class out in turn, so that a rare one is in as many folds as it can be.
+        order = np.random.default_rng(_SEED).permutation(len(data))
+        fold = order[np.argsort(data.rows.y[order, 0], kind="stable")].argsort() % count
+        return [(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in range(count)]
+    kind = KFold if data.groups is None else GroupKFold
+    return list(
+        kind(count, shuffle=True, random_state=_SEED).split(data.rows.y, groups=data.groups)
     )
-    return list(splitter.split(data.rows.y, groups=data.groups))
 
 
 def _forward(count: int, timeline: Timeline, name: str, gap: int) -> list[Fold]:

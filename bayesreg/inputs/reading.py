@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.cells import to_floats
+from bayesreg.inputs.classes import as_indicator
 from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import Unpacked, rows_first, unpack
 from bayesreg.inputs.data import Data
@@ -29,7 +30,9 @@ def response_of(schema: Schema, table: Unpacked, y: Any, owner: str) -> Any:
             raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
         return y
     own = formula.y(as_frame(table))
-    if y is not None and not np.array_equal(np.ravel(y), own, equal_nan=True):
+    if y is not None and not pd.Series(np.ravel(y), dtype=object).equals(
+        pd.Series(np.asarray(own), dtype=object)
+    ):
         raise ValueError(
             f"The formula takes y from {formula.response.text!r}, but another y was passed. Leave "
             "y out, or leave the formula's left side empty."
@@ -85,7 +88,9 @@ def read_rows(
     return data
 
 
-def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Data:
+def read_new(
+    fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str, offset: Any = None
+) -> Data:
     """Read rows to predict or score, with the columns of a fit. ``y`` may be None."""
     table, schema = unpack(X, "X"), fitted.schema
     if table.dims:
@@ -95,6 +100,10 @@ def read_new(fitted: Data, X: Any, y: Any, sample_weight: Any, owner: str) -> Da
         y = response_of(schema, table, None, owner)
     named = {role: column_named(table, name) for role, name in schema.roles.items()}
     vectors = {role: values for role, values in named.items() if isinstance(values, Unpacked)}
+    if offset is not None:
+        vectors["offset"] = column_named(table, offset)
+    if y is not None and fitted.targets.classes is not None:
+        y = as_indicator(y, fitted.targets.classes)[0]
     data = _finite(_read(table, schema, y, sample_weight, owner, **vectors))
     if (table.columns is None) != (schema.columns is None):
         _warn_of_names(schema, table, owner)
@@ -135,6 +144,7 @@ def _read(
     times: Any = None,
     groups: Any = None,
     units: Any = None,
+    offset: Any = None,
 ) -> Data:
     matrix, unseen = schema.encode(table, owner)
     aligner = Aligner(len(matrix), table.rows)
@@ -149,7 +159,9 @@ def _read(
         groups = pd.factorize(aligner.vector(groups, "groups"), sort=True)[0]
     if units is not None and (units := pd.Categorical(aligner.vector(units, "units"))).isna().any():
         raise ValueError(f"units has {units.isna().sum()} missing values. Give every row a unit.")
-    rows = Rows(matrix, response, weights, unseen)
+    if offset is not None:
+        offset = _read_numbers(offset, aligner, "offset")
+    rows = Rows(matrix, response, weights, unseen, offset=offset)
     return Data(rows, schema, aligner.labels, targets, len(matrix), None, times, groups, units)
 
 
@@ -180,17 +192,26 @@ def _read_response(y: Unpacked) -> tuple[Array, Targets]:
         targets = Targets(labels)
     if isinstance(values, np.ndarray) and values.dtype == float:
         return values, targets
-    return to_floats(values, "y", targets.names), targets
+    try:
+        return to_floats(values, "y", targets.names), targets
+    except ValueError as error:
+        if pd.DataFrame(values).iloc[:, 0].nunique() != 2:
+            raise
+        raise ValueError(f'{error} For a yes/no outcome, pass family="bernoulli".') from None
+
+
+def _read_numbers(values: Any, aligner: Aligner, name: str) -> Array:
+    """One finite column, from a vector or from one number for all the rows."""
+    if np.isscalar(values) and not isinstance(values, str):
+        values = np.full(aligner.count, values)
+    schema = Schema(1, pd.Index([name]))
+    matrix = to_floats(aligner.vector(values, name).to_frame(), name, schema.names)
+    schema.require_finite(matrix, name)
+    return matrix
 
 
 def _read_weights(weights: Any, aligner: Aligner) -> Array:
-    if np.isscalar(weights):
-        weights = np.full(aligner.count, weights)
-    schema = Schema(1, pd.Index(["sample_weight"]))
-    matrix = to_floats(
-        aligner.vector(weights, "sample_weight").to_frame(), "the weights", schema.names
-    )
-    schema.require_finite(matrix, "sample_weight")
+    matrix = _read_numbers(weights, aligner, "sample_weight")
     if negative := np.sum(matrix < 0):
         raise ValueError(f"sample_weight has {negative} negative values. Weights are precisions.")
     return matrix[:, 0]

@@ -16,6 +16,7 @@ class Targets:
 
     labels: pd.Index | None = None
     name: Hashable = None
+    classes: np.ndarray | None = None  # the labels for which a yes/no y holds 0 and 1
 
     def __len__(self) -> int:
         return 1 if self.labels is None else len(self.labels)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.inputs.classes import as_indicator
 from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import Unpacked, is_dask, is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data
@@ -29,7 +30,9 @@ def read_data(
     times: Any = None,
     groups: Any = None,
     units: Any = None,
+    offset: Any = None,
     gaps_in_y: bool = False,
+    has_classes: bool = False,
     formula: str | None = None,
     missing: str = "raise",
     owner: str = "The model",
@@ -37,18 +40,22 @@ def read_data(
     """Read training data."""
     imputes = one_of("missing", missing, "raise", "impute") == "impute"
     if is_dask(X):
-        if formula is not None or imputes:
+        if formula is not None or imputes or offset is not None:
             raise ValueError(
-                "formula and missing='impute' need all the rows in memory. Call X.compute(), or "
-                "prepare the columns in Dask."
+                "formula, offset and missing='impute' need all the rows in memory. Call "
+                "X.compute(), or prepare the columns in Dask."
             )
         from bayesreg.inputs.dask_rows import read_chunked
 
         return read_chunked(X, y, sample_weight, times, units if groups is None else groups, owner)
     X, y = rows_first(X, y)
     table = unpack(X, "X")
-    vectors = {"times": times, "units": units, "groups": groups}
-    roles = {role: name for role in ("times", "units") if isinstance(name := vectors[role], str)}
+    vectors = {"times": times, "units": units, "groups": groups, "offset": offset}
+    roles = {
+        role: name
+        for role in ("times", "units", "offset")
+        if isinstance(name := vectors[role], str)
+    }
     vectors = {role: column_named(table, given) for role, given in vectors.items()}
     # A formula may still name such a column.
     unused = [
@@ -59,7 +66,10 @@ def read_data(
     table = _without(table, unused)
     schema = replace(Schema.of(table, formula, imputes), roles=roles)
     y = response_of(schema, table, y, owner)
+    y, classes = as_indicator(y) if has_classes else (y, None)
     data = read_rows(table, schema, y, sample_weight, owner, gaps_in_y, **vectors)
+    if has_classes:
+        data = replace(data, targets=replace(data.targets, classes=classes))
     require_rows(len(data), data.given)
     warn_of_codes(missing_codes(data))
     return data

@@ -13,7 +13,7 @@ from bayesreg.linalg.leverage import (
     residual_factors,
     ridge_terms,
 )
-from bayesreg.linalg.own_scales import designs_without, sets_own_scales, variance_growth
+from bayesreg.linalg.own_scales import designs_without, sets_own_scales, stretch, variance_growth
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.rows import AbsentRows, Rows
 from bayesreg.linalg.split_matrix import (

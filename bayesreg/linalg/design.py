@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.spectrum import Spectrum, exact_spectrum, gram_spectrum
-from bayesreg.linalg.split_matrix import Matrix
+from bayesreg.linalg.split_matrix import Matrix, take_columns
 from bayesreg.linalg.summary import EPS, Summary, column_squares, compressed
 from bayesreg.runtime import Array
 
@@ -194,6 +194,12 @@ class Design:
         level = np.zeros(len(self.coupling))
         level[: int(self.totals.centred)] = self.totals.weight**-0.5
         return level
+
+    def flat_columns(self, X: Matrix) -> Array:
+        """What each flat coordinate adds to the fit of these rows."""
+        free = self.scaling.unpenalised
+        deviations = self.totals.x_centre.at(free).deviations(take_columns(X, free))
+        return deviations @ self.flat_slopes + self.flat_level
 
     def locate(self, X: Matrix) -> Located:
         deviations = self.totals.x_centre.deviations(X)

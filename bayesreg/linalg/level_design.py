@@ -40,7 +40,7 @@ class LevelDesign(Design):
         self.small_columns = np.flatnonzero(np.isin(scaling.penalised, kept))
         X = rows.X.columns(kept)
         self.small = small = Design(
-            summarise(X, rows.y, rows.weights, totals.centred),
+            summarise(X, rows.net, rows.weights, totals.centred),
             Scaling(
                 scaling.scale[kept],
                 kept.searchsorted(scaling.penalised[self.small_columns]),
@@ -61,7 +61,7 @@ class LevelDesign(Design):
         )
         self.coupling = np.zeros((len(small.coupling), len(scaling.penalised)))
         self.coupling[:, self.small_columns] = small.coupling
-        located, y = small.locate(X), totals.y_centre.deviations(rows.y)
+        located, y = small.locate(X), totals.y_centre.deviations(rows.net)
         positions = [scaling.penalised.searchsorted(features) for features in large]
         scaled = [
             rows.X.rest[:, features] @ sparse.diags_array(1 / scaling.divisor[at])

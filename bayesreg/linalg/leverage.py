@@ -62,7 +62,7 @@ def geometry(design: Design, rotated: Rotated, rows: Rows) -> Geometry:
     else:
         located, root_weights = design.locate(rows.X), np.sqrt(precisions)[:, None]
         basis = spectrum.project(located.reduced) / spectrum.values
-        residual = design.totals.y_centre.deviations(rows.y) - located.base
+        residual = design.totals.y_centre.deviations(rows.net) - located.base
         residual = root_weights * (residual - basis @ rotated.components)
         basis *= root_weights
         slack = 1 - precisions * row_squares(located.flat) - row_squares(basis)

@@ -45,19 +45,19 @@ def sets_own_scales(design: Design, block: Geometry, complement: Array) -> np.nd
     usual = 0.05 + 3 * weight
     limit = usual + weight * (30 / math.sqrt(max(len(design.norms), 1)) + 60 * weight)
     # No share of a column exceeds the least-squares leverage, which clears most rows of tall data.
-    is_suspect, stretch = block.slack * (1 + usual) < 1, np.zeros(len(weight))
+    is_suspect, stretches = block.slack * (1 + usual) < 1, np.zeros(len(weight))
     is_wide = len(design.norms) > 2 * _SAMPLED_COLUMNS and isinstance(block.rows.X, np.ndarray)
     if is_wide and is_suspect.any():  # a sample of the columns clears most rows of normal data
         is_suspect &= (
-            _stretch(design, block.rows, _telling_columns(design, block.rows)) > 0.7 * usual
+            stretch(design, block.rows, _telling_columns(design, block.rows)) > 0.7 * usual
         )
     suspects = np.flatnonzero(is_suspect)
     for piece in blocks(len(suspects), design.width, least=1):
-        stretch[suspects[piece]] = _stretch(design, block.rows[suspects[piece]])
-    has_heavy_tails = np.mean(stretch > limit) > 0.2
+        stretches[suspects[piece]] = stretch(design, block.rows[suspects[piece]])
+    has_heavy_tails = np.mean(stretches > limit) > 0.2
     from_prior = 1 - block.slack / np.maximum(complement, 1e-300)
-    return (stretch > (usual if has_heavy_tails else limit)) & (
-        stretch * from_prior > _LEAST_CHANGE
+    return (stretches > (usual if has_heavy_tails else limit)) & (
+        stretches * from_prior > _LEAST_CHANGE
     )
 
 
@@ -104,7 +104,7 @@ def _shares(design: Design, rows: Rows, columns: Selection = slice(None)) -> Arr
     return shares
 
 
-def _stretch(design: Design, rows: Rows, columns: Selection = slice(None)) -> Array:
+def stretch(design: Design, rows: Rows, columns: Selection = slice(None)) -> Array:
     """By how much each row's squared length grows at the scales of the other rows.
 
     It may be judged from some of the penalised ``columns``.

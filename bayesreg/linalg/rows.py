@@ -1,7 +1,7 @@
 """Training rows as validated arrays."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -17,7 +17,8 @@ class Rows:
 
     New rows may have levels that X has no column for. ``unseen`` then has a column for each factor,
     which holds what would multiply such a level's effect. If they are dated, ``variances`` has
-    a column for each target, which multiplies their noise variance.
+    a column for each target, which multiplies their noise variance. The ``offset`` is one column,
+    which is added to the linear predictor.
     """
 
     X: Matrix
@@ -25,6 +26,7 @@ class Rows:
     weights: Array | None = None
     unseen: Array | None = None
     variances: Array | None = None
+    offset: Array | None = None
 
     in_memory: ClassVar[bool] = True
 
@@ -32,7 +34,7 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, rows: Selection) -> "Rows":
-        optional = self.weights, self.unseen, self.variances
+        optional = self.weights, self.unseen, self.variances, self.offset
         return Rows(
             self.X[rows], self.y[rows], *(None if one is None else one[rows] for one in optional)
         )
@@ -40,6 +42,19 @@ class Rows:
     @property
     def precisions(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def offsets(self) -> Array:
+        return np.zeros(len(self)) if self.offset is None else self.offset[:, 0]
+
+    @property
+    def net(self) -> Array:
+        """y less the offset, which is what a model without a link fits."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    def but(self, **changes: Any) -> "Rows":
+        """With some fields changed, and no cache."""
+        return Rows(**{one.name: getattr(self, one.name) for one in fields(Rows)} | changes)
 
     def require_in_memory(self) -> None:
         """Raise unless the rows are in memory."""
@@ -49,12 +64,14 @@ class Rows:
         return self
 
     def copy(self) -> "Rows":
-        weights = None if self.weights is None else self.weights.copy()
-        return Rows(self.X.copy(order="K"), self.y.copy(), weights)
+        weights, offset = (
+            None if one is None else one.copy() for one in (self.weights, self.offset)
+        )
+        return Rows(self.X.copy(order="K"), self.y.copy(), weights, offset=offset)
 
     def summarise(self, centred: bool) -> Summary:
         method: Any = summarise_split if isinstance(self.X, SplitMatrix) else summarise
-        return method(self.X, self.y, self.weights, centred)
+        return method(self.X, self.net, self.weights, centred)
 
     def summarise_each(self, selections: Iterable[Selection], centred: bool) -> Iterator[Summary]:
         return (self[rows].summarise(centred) for rows in selections)

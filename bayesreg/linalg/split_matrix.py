@@ -74,6 +74,16 @@ def take_columns(X: Matrix, chosen: Indices) -> Array:
     return X.columns(chosen) if isinstance(X, SplitMatrix) else X[:, chosen]
 
 
+def sparse_columns(X: Matrix, chosen: Indices) -> sparse.csc_array:
+    if not isinstance(X, SplitMatrix):
+        return sparse.csc_array(X[:, chosen])
+    _, here, there = np.intersect1d(chosen, X.positions, return_indices=True)
+    placing = sparse.csr_array(
+        (np.ones(len(here)), (np.arange(len(here)), here)), (len(here), len(chosen))
+    )
+    return (X.rest[:, chosen] + sparse.csr_array(X.dense[:, there]) @ placing).tocsc()
+
+
 def with_columns(X: Matrix, chosen: Indices, values: Array) -> Matrix:
     """A copy in which these dense columns have other values."""
     if isinstance(X, SplitMatrix):

@@ -31,7 +31,7 @@ class Centre(NamedTuple):
     def mean(self) -> Array:
         return self.origin + self.shift
 
-    def at(self, columns: Selection) -> "Centre":
+    def at(self, columns: Selection | int) -> "Centre":
         return Centre(self.origin[columns], self.shift[columns])
 
     def deviations(self, values: Array) -> Array:

@@ -56,7 +56,7 @@ class DateMeans(NamedTuple):
     def of(cls, rows: Rows, dates: Indices) -> "DateMeans":
         weights = np.bincount(dates, rows.precisions)
         shares = rows.precisions / weights[dates]
-        return cls(dates, weights, *(group_sums(dates, shares, one) for one in (rows.X, rows.y)))
+        return cls(dates, weights, *(group_sums(dates, shares, one) for one in (rows.X, rows.net)))
 
 
 def equivalent_rows(rows: Rows, means: DateMeans, tempering: Tempering) -> Rows:
@@ -64,7 +64,7 @@ def equivalent_rows(rows: Rows, means: DateMeans, tempering: Tempering) -> Rows:
     shares = (tempering.date_weights(means.weights) / means.weights)[means.dates]
     X, y = (
         own[means.dates] + (np.asarray(values) - own[means.dates]) / np.sqrt(shares)[:, None]
-        for values, own in ((rows.X, means.X), (rows.y, means.y))
+        for values, own in ((rows.X, means.X), (rows.net, means.y))
     )
     return Rows(X, y, rows.precisions * shares)
 

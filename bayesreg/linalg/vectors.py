@@ -52,3 +52,37 @@ def shift_left(row: Array) -> None:
 def assign(target: Array, source: Array) -> None:
     for i in range(len(target)):
         target[i] = source[i]
+
+
+@vectorised
+def fill(target: Array, value: float) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@vectorised
+def solve_transposed(factor: Array, vector: Array) -> None:
+    """Overwrite ``vector`` with ``inv(R') @ vector``."""
+    size = len(vector)
+    for start in range(0, size, 4):
+        stop = min(start + 4, size)
+        for i in range(start, stop):
+            for earlier in range(start, i):
+                vector[i] -= factor[earlier, i] * vector[earlier]
+            vector[i] /= factor[i, i]
+        if stop < size:
+            rows = (
+                factor[start, stop:],
+                factor[start + 1, stop:],
+                factor[start + 2, stop:],
+                factor[start + 3, stop:],
+            )
+            subtract_four(vector[stop:], vector[start:], rows)
+
+
+@vectorised
+def solve_upper(factor: Array, right_side: Array, solution: Array) -> None:
+    """Write ``inv(R) @ right_side`` to ``solution``."""
+    for i in range(len(solution) - 1, -1, -1):
+        known = dot(solution[i + 1 :], factor[i, i + 1 :])
+        solution[i] = (right_side[i] - known) / factor[i, i]

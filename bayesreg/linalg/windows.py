@@ -67,14 +67,16 @@ class WindowRows(Rows):
 
     @classmethod
     def of(cls, rows: Rows) -> "WindowRows":
-        return cls(rows.X, rows.y, rows.weights, tree=_Tree(rows))
+        return cls(rows.X, rows.y, rows.weights, offset=rows.offset, tree=_Tree(rows))
 
     def __getitem__(self, rows: Selection) -> Rows:
         chosen = super().__getitem__(rows)
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             return chosen
         start = self.start + rows.indices(len(self))[0]
-        return WindowRows(chosen.X, chosen.y, chosen.weights, tree=self.tree, start=start)
+        return WindowRows(
+            chosen.X, chosen.y, chosen.weights, offset=chosen.offset, tree=self.tree, start=start
+        )
 
     def summarise(self, centred: bool) -> Summary:
         return self.tree.summarise(self.start, self.start + len(self), centred)

@@ -1,6 +1,12 @@
 """A model as plain data: its terms, its prior, its noise and how it is to be fitted."""
 
-from bayesreg.model.families import Normal
+from bayesreg.model.families import FAMILIES, read_family
+from bayesreg.model.families.base import Family, Noise, ShapePrior
+from bayesreg.model.families.bernoulli import Bernoulli
+from bayesreg.model.families.negative_binomial import NegativeBinomial
+from bayesreg.model.families.normal import Normal
+from bayesreg.model.families.poisson import Poisson
+from bayesreg.model.families.student_t import StudentT
 from bayesreg.model.hierarchy import Hierarchy
 from bayesreg.model.model import GivenPenalty, Model, Sampling, Tuning
 from bayesreg.model.preparation import Preparation

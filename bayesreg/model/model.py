@@ -18,7 +18,7 @@ from bayesreg.linalg import (
     large_factors,
     split_totals,
 )
-from bayesreg.model.families import Normal
+from bayesreg.model.families.base import Family
 from bayesreg.model.preparation import Preparation
 from bayesreg.model.priors.base import Prior
 from bayesreg.model.priors.normal import NormalPrior
@@ -60,7 +60,8 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
 
     terms: tuple[Term, ...]
     prior: Prior
-    family: Normal
+    family: Family
+    sigma: float | None  # None where it is learned, and 1 in a family that has none
     fit_intercept: bool
     penalty_factor: Array | None
     method: Method
@@ -71,6 +72,8 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
     squared_penalty: Array | None = None
     clip: float | None = None
     is_dependent: bool = False  # dated rows are tempered, and their variance may change
+    has_offset: bool = False
+    null_variance: float = 1.0  # which stands for sigma squared in the signal's share, without one
     previous: Any = None  # the ``Run`` of the window before, which chains then start from
     gap: int = 0  # dates between the last training row and the first forecast
 
@@ -88,7 +91,7 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
 
     @property
     def learns_sigma(self) -> bool:
-        return self.family.sigma is None and None in (self.prior.ratio, self.prior.scale)
+        return self.sigma is None and None in (self.prior.ratio, self.prior.scale)
 
     @property
     def penalty(self) -> Penalty:
@@ -115,8 +118,9 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
                 scale[term.features] = _root_mean_square(term, totals)
             if term.is_factor and self.is_hierarchical:
                 power[term.features] = 0.5
-        if self.squared_penalty is not None:  # to the solver of the other penalty, they are free
-            factor = np.where(self.squared_penalty > 0, 0.0, 1.0 if factor is None else factor)
+        if self.squared_penalty is not None:  # to the normal lasso's solver, they are free
+            own = float(not self.family.is_normal)
+            factor = np.where(self.squared_penalty > 0, own, 1.0 if factor is None else factor)
         # A constant column keeps its prior, unless that prior is in units of its spread.
         usable, divisor, unpenalised = varies | ~is_own, scale, np.empty(0, np.intp)
         if factor is not None:
@@ -124,9 +128,18 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
             divisor, unpenalised = scale * factor**power, np.flatnonzero((factor == 0) & varies)
         return Scaling(scale, np.flatnonzero(usable), divisor[usable], unpenalised, is_own)
 
+    def for_design(self, rows: Rows) -> Rows:
+        """A family with a link takes only the columns' scaling from its design, and not y."""
+        return (
+            Rows(rows.X, np.zeros(rows.y.shape), rows.weights) if self.family.is_discrete else rows
+        )
+
+    def summarise(self, rows: Rows) -> Summary:
+        return self.for_design(rows).summarise(self.fit_intercept)
+
     def design(self, summary: Summary) -> Design:
         scaling = self.scaling(summary.totals)
-        if self.squared_penalty is not None:  # each square is one more row of data
+        if self.squared_penalty is not None and self.family.is_normal:  # each is one more row
             (squared,) = np.nonzero(self.squared_penalty)
             rows = np.zeros((len(squared), len(scaling.scale)))
             rows[np.arange(len(squared)), squared] = (
@@ -140,7 +153,8 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         """The design, where learned scales and many levels make a dense one needless."""
         if not (self.is_hierarchical and rows.in_memory and isinstance(rows.X, SplitMatrix)):
             return None
-        totals = split_totals(rows.X, rows.y, rows.weights, self.fit_intercept)
+        rows = self.for_design(rows)
+        totals = split_totals(rows.X, rows.net, rows.weights, self.fit_intercept)
         scaling = self.scaling(totals)
         factors = [term.features for term in self.terms if term.is_factor]
         large = large_factors(
@@ -179,10 +193,10 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
     def scales(self, design: Design) -> Scales:
         prior = self.prior
         log_ratio = None if prior.ratio is None else 2 / prior.exponent * math.log(prior.ratio)
-        even = (NormalPrior() if self.is_hierarchical else prior).even_log_ratio(
-            design.norms, design.totals.n_rows
-        )
-        scales = Scales.given(log_ratio, self.family.sigma, prior.scale, even, prior.share)
+        rows = design.totals.weight if self.family.is_discrete else design.totals.n_rows
+        even = (NormalPrior() if self.is_hierarchical else prior).even_log_ratio(design.norms, rows)
+        even -= math.log(self.null_variance)
+        scales = Scales.given(log_ratio, self.sigma, prior.scale, even, prior.share)
         if scales.learns_ratio or prior.penalty is None:
             return scales
         # The prior is tempered with the likelihood, so that the mode stays at the given penalty.

@@ -1,6 +1,5 @@
 """What is learned from the training rows and done to X before every fit and prediction."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +29,7 @@ class Preparation(NamedTuple):
             values = np.clip(values, *self.bounds)
         if self.fill is not None:
             values = np.where(np.isnan(values), self.fill, values)
-        plain = Rows(rows.X, rows.y, rows.weights, rows.unseen, rows.variances)  # with no cache
-        return replace(plain, X=with_columns(rows.X, self.features, values))
+        return rows.but(X=with_columns(rows.X, self.features, values))
 
 
 def _means(values: Array, weights: Array) -> Array:

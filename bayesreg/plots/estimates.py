@@ -70,7 +70,7 @@ def coefficients(
         is_quick = fit.spec.hierarchy is None or (
             len(fit.coef) == 1 and not isinstance(fit.design, LevelDesign)
         )
-        if fit.model.prior.penalty is not None and is_quick:
+        if fit.model.prior.penalty is not None and fit.model.family.log_concave and is_quick:
             mode = fit.mode(fit.lams).reported[0][position]
     ax = _feature_rows(ax, model.features_, shown, per_sd)
     if schema.levels:

@@ -129,6 +129,7 @@ def constraint(model: Estimator, *, target: Hashable = None, ax: Axes | None = N
     point = fit_of(
         model.map() if isinstance(model, BayesianEstimator) else model, "plots.constraint"
     )
+    point.model.family.require_normal("plots.constraint")
     design, position = point.design, point.data.targets.position(target)
     if design.width != 2 or np.count_nonzero(design.norms) != 2:
         raise ValueError(

@@ -116,7 +116,8 @@ def cv_curve(
     log_lams = None if posterior is None else _posterior_log_lams(posterior, model, target)
     whole_curve = one_target(model.cv_curve_, target)
     curve, ax = finite_penalties(whole_curve), axes_or_new(ax, 6.4, 4.6)
-    lams, mse, se = curve["lam"].values, curve["mse"].values, np.nan_to_num(curve["se"].values)
+    name = "log_loss" if fit.model.family.is_discrete else "mse"
+    lams, mse, se = curve["lam"].values, curve[name].values, np.nan_to_num(curve["se"].values)
     penalty_axis(ax, lams, curve.attrs["penalty_applies_to"])
     ax.plot(lams, mse, color="C0", label="held-out error, ± 1 se")
     ax.fill_between(lams, mse - se, mse + se, color="C0", alpha=0.2, linewidth=0)
@@ -125,7 +126,7 @@ def cv_curve(
         ax.axvline(chosen, color="C0", linestyle="--", label=f"tuned lam = {chosen:.3g}")
     bottom, top = np.min(mse - se), np.max(mse + se)
     if np.isinf(whole_curve["lam"].values[0]):
-        null = whole_curve["mse"].values[0]
+        null = whole_curve[name].values[0]
         label = "null model" + ("" if np.isfinite(chosen) else " (chosen)")
         ax.axhline(null, linestyle=":", label=label, **(GUIDE | {"linewidth": 1.4}))
         # Errors far above the null model's would flatten the part that matters.
@@ -136,7 +137,7 @@ def cv_curve(
     _error_limits(ax, bottom, top, room_below=log_lams is not None)
     if log_lams is not None:
         _draw_posterior(ax, log_lams)
-    ax.set_ylabel("mean squared error")
+    ax.set_ylabel("mean squared error" if name == "mse" else "log loss")
     legend_below(ax, 2)
     return ax
 
@@ -162,6 +163,8 @@ def _posterior_log_lams(
             f"The lam of {type(posterior).__name__} is not that of {type(model).__name__}. Pair "
             "Ridge with BayesianRidge, or Lasso with BayesianLasso."
         )
+    if fit.model.family.name != tuned.model.family.name:
+        raise ValueError("The two models have different families, so they cannot share an axis.")
     if fit.model.standardized != tuned.model.standardized:
         raise ValueError(
             "The two penalties are for differently scaled columns, so they cannot share an axis. "

@@ -1,6 +1,7 @@
 """How numba compiles our code. Nothing is compiled before its first use."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -18,12 +19,25 @@ vectorised = register_jitable(no_cfunc_wrapper=True, **VECTORISED)
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile a function that Python calls, and cache it on disk if there is anywhere to write."""
-    options = {"nogil": True, "error_model": "numpy", **options}
+    """Compile a function that Python calls."""
+    return _cached(
+        partial(numba.njit, **{"nogil": True, "error_model": "numpy", **options}), function
+    )
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function into a pointer, which other compiled code can take as an argument."""
+    made = _cached(partial(numba.cfunc, signature, **LEAN), function)
+    made.ctypes.owner = made  # its code lives only as long as it does
+    return made.ctypes
+
+
+def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """On disk, if there is anywhere to write."""
     try:
-        return numba.njit(cache=True, **options)(function)
+        return compiler(cache=True)(function)
     except RuntimeError:
-        return numba.njit(**options)(function)
+        return compiler()(function)
 
 
 def vectorised_jit(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -18,7 +18,7 @@ from bayesreg.sampling.terms import Terms
 _TARGET_TIME = 1.6
 _TRUSTED_TIME = 3.0  # from a longer time, the thinning is extrapolated too far to go unchecked
 _MODE_MARGIN = 1.3  # a short trial underrates rare jumps between modes
-_SCALES_LEEWAY = 1.7
+SCALES_LEEWAY = 1.7
 _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
@@ -26,7 +26,7 @@ _LONGEST_DRAW_SECONDS = 0.01  # thinning stops here, and leaves the verdict to t
 _CHEAP_CYCLE_SECONDS = 0.003  # a dearer joint kernel is tried only if coordinate sweeps fail
 _NARROW_LOG_SIGMA = 0.07  # a standard deviation at which half the sigma is ten of them away
 _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
-_LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
+LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
 
 
 def choose_kernel(
@@ -59,7 +59,7 @@ def choose_kernel(
 
 
 def thinned(kernel: Kernel) -> Kernel:
-    if kernel.seconds_per_draw > _LONGEST_TRIED_CYCLE_SECONDS:
+    if kernel.seconds_per_draw > LONGEST_TRIED_CYCLE_SECONDS:
         return kernel
     affordable = max(_ALWAYS_AFFORDABLE, int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw))
     return replace(kernel, thin=min(_thinning_needed(kernel, affordable), affordable))
@@ -87,7 +87,6 @@ def _may_interpolate(kernel: Kernel) -> bool:
 def _thinning_needed(kernel: Kernel, affordable: int) -> int:
     """Cycles to a nearly independent draw. Trials stop once that is no longer ``affordable``."""
     rng = np.random.default_rng(0)
-    margin = 1.0 if kernel.prior.log_concave else _MODE_MARGIN
     state = kernel.start(rng)
     while True:
         count = int(_TRIAL_SECONDS / kernel.seconds_per_draw)
@@ -95,20 +94,26 @@ def _thinning_needed(kernel: Kernel, affordable: int) -> int:
         draws = kernel.advance(state, rng, kernel.tune + count)
         state = draws.at(-1)
         scales = np.column_stack([draws.sigma, draws.scale, draws.sigma / draws.scale])
-        time = max(_slowest_time(series[kernel.tune :]) for series in (draws.theta, scales))
+        time = max(slowest_time(series[kernel.tune :]) for series in (draws.theta, scales))
         if kernel.terms is not None:  # they are too few for a chance R-hat above the limit
             spreads = draws.multipliers * draws.scale[:, None]
-            own = _slowest_time(np.hstack([scales, spreads])[kernel.tune :]) / _SCALES_LEEWAY
-            time = max(_slowest_time(draws.theta[kernel.tune :]), own)
-        # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
-        factor = math.atanh(1.0 / _TARGET_TIME) / math.atanh(1.0 / time)
-        thin = math.ceil(kernel.thin * factor * margin)
-        if time <= _TRUSTED_TIME or thin > affordable:
+            own = slowest_time(np.hstack([scales, spreads])[kernel.tune :]) / SCALES_LEEWAY
+            time = max(slowest_time(draws.theta[kernel.tune :]), own)
+        thin, is_sure = cycles_needed(kernel.thin, time, kernel.prior)
+        if is_sure or thin > affordable:
             return thin
         kernel = replace(kernel, thin=thin)
 
 
-def _slowest_time(series: Array) -> float:
+def cycles_needed(cycles: int, time: float, prior: Prior) -> tuple[int, bool]:
+    """From the autocorrelation time at so many cycles to a draw, and whether it is trusted."""
+    # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
+    factor = math.atanh(1.0 / _TARGET_TIME) / math.atanh(1.0 / time)
+    margin = 1.0 if prior.log_concave else _MODE_MARGIN
+    return math.ceil(cycles * factor * margin), time <= _TRUSTED_TIME
+
+
+def slowest_time(series: Array) -> float:
     """The longest autocorrelation time of any column's ranks, or of its folded ranks."""
     count = len(series)
     series = series[:, np.ptp(series, axis=0) > 1e-12 * np.abs(series[0])]  # drop what is known

@@ -53,14 +53,19 @@ def correlated_pairs(columns: Array) -> Pairs:
     return Pairs(first, second, sign, distance)
 
 
+@compiled
+def is_worth_a_swap(first: float, second: float, scale: float, rng: Generator) -> bool:
+    return max(abs(first), abs(second)) >= _LEAST_EFFECT * scale and rng.random() >= _SKIPPED
+
+
 @standalone
 def swap_effects(regression: Reduced, residual: Array, state: State, rng: Generator) -> None:
     """Offer each pair to exchange coefficients and local variances, which the prior cannot tell."""
     (columns, pairs, _, _, _), (theta, local, sigma, scale, _) = regression, state
-    least = _LEAST_EFFECT * scale * (state.multipliers[0] if state.multipliers.size else 1.0)
+    scale *= state.multipliers[0] if state.multipliers.size else 1.0
     for pair in range(pairs.first.size):
         j, k = pairs.first[pair], pairs.second[pair]
-        if max(abs(theta[j]), abs(theta[k])) < least or rng.random() < _SKIPPED:
+        if not is_worth_a_swap(theta[j], theta[k], scale, rng):
             continue
         sign = pairs.sign[pair]
         moved = theta[j] - sign * theta[k]

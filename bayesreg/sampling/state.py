@@ -30,3 +30,18 @@ class State(NamedTuple):
 def empty_record(state: State, count: int) -> State:
     """Room for so many draws that are shaped like ``state``."""
     return State(*(np.empty((count, *np.shape(part))) for part in state))
+
+
+class FamilyState(NamedTuple):
+    """A ``State``, with what a normal likelihood lets the sampler integrate out or do without."""
+
+    theta: Array
+    local: Array
+    sigma: Any
+    scale: Any
+    multipliers: Array
+    flat: Array
+    shape: Any
+
+    def at(self, draw: int | slice) -> "FamilyState":
+        return FamilyState(*(part[draw] for part in self))

@@ -56,14 +56,14 @@ class HalfCauchy(NamedTuple):
 
     def propose(self, direction: int, step: float, sigma: float, scale: float) -> Any:
         scale *= math.exp(step)
-        return _log_half_cauchy(scale / self.median), sigma, scale
+        return log_half_cauchy(scale / self.median), sigma, scale
 
     def accept(self, direction: int, step: float) -> None:
         return
 
 
 @compiled
-def _log_half_cauchy(ratio: float) -> float:
+def log_half_cauchy(ratio: float) -> float:
     """The density of the logarithm, up to a constant."""
     return -math.log(ratio + 1.0 / ratio)
 
@@ -77,7 +77,7 @@ def _log_term_posterior(step: float, context: Any) -> float:
         growth = 1.0 + ratio * information[j]
         # Less its limit at a wide prior, which would only cost digits.
         total -= counts[j] * math.log(growth) + squared_pulls[j] / (information[j] * growth)
-    return 0.5 * total + _log_half_cauchy(sd / median)
+    return 0.5 * total + log_half_cauchy(sd / median)
 
 
 @standalone
@@ -175,7 +175,7 @@ def _along_shared(step: float, context: Any) -> float:
     factor = math.exp(step)
     for g in range(multipliers.size):
         if is_held[g]:
-            total += _log_half_cauchy(multipliers[g] / factor / terms.units[g])
+            total += log_half_cauchy(multipliers[g] / factor / terms.units[g])
     return total + log_likelihood(sums, 0.0, sigma, factor - 1.0) - grip * factor * factor
 
 

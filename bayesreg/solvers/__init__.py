@@ -1,6 +1,6 @@
 """Ridge and lasso estimates at given penalties, and the choice of a penalty."""
 
-from bayesreg.solvers.penalties import LassoPenalty, Penalty, RidgePenalty
+from bayesreg.solvers.penalties import LassoPenalty, Penalty, RidgePenalty, lasso_grid
 from bayesreg.solvers.ridge import solve_ridge
 from bayesreg.solvers.ridge_curve import TooManyRefitsError, leave_one_out_curve
 from bayesreg.solvers.tuning import (
@@ -8,6 +8,7 @@ from bayesreg.solvers.tuning import (
     extend,
     fold_curve,
     fold_summaries,
+    log_grid,
     path_coefficients,
     path_losses,
     pooled_curve,

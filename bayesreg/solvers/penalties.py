@@ -85,22 +85,26 @@ class LassoPenalty(Penalty):
             and (rows.X.shape[1] >= _LAZY_WIDTH or rows.X.size <= _CELLS_IN_CACHE)
         ):
             # One fit needs no factor of X'X, and few of its columns, so the solver gets the rows.
-            return summarise(rows.X, rows.y, rows.weights, centred, compress=False)
+            return summarise(rows.X, rows.net, rows.weights, centred, compress=False)
         return rows.summarise(centred)
 
     def grid(self, design: Design) -> Array:
-        pulls = 2 * np.abs(design.response[:, 0] @ design.matrix)
-        if not pulls.any():
-            return np.ones(1)
-        # Go low enough for the column in the smallest units to enter.
-        norms = design.norms[pulls > 0]
-        reach = min(norms.min() / norms[pulls[pulls > 0].argmax()] * 10, 1.0)
-        depth = 1e-3 if design.dof > len(pulls) else 1e-2
-        top = pulls.max() * (1 + 1e-12)
-        return log_grid(top, top * reach * depth)
+        return lasso_grid(
+            2 * np.abs(design.response[:, 0] @ design.matrix), design.norms, design.dof
+        )
 
     def df(self, design: Design, lams: Array, coef: Array) -> Array:
         active = np.count_nonzero(coef[:, design.scaling.penalised], axis=1).astype(float)
         if not lams.all():
             active[lams == 0] = design.quick_rotation.spectrum.rank
         return active
+
+
+def lasso_grid(pulls: Array, norms: Array, dof: float) -> Array:
+    """From the penalties at which each column would enter the null model."""
+    if not pulls.any():
+        return np.ones(1)
+    # Go low enough for the column in the smallest units to enter.
+    reach = min(norms[pulls > 0].min() / norms[pulls.argmax()] * 10, 1.0)
+    depth, top = 1e-3 if dof > len(pulls) else 1e-2, pulls.max() * (1 + 1e-12)
+    return log_grid(top, top * reach * depth)

@@ -1,10 +1,12 @@
 """Statistical routines on plain arrays: mixtures, quadrature, R-hat and held-out scores."""
 
 from bayesreg.statistics.diagnostics import diagnose
+from bayesreg.statistics.elementary import exp, log1p, log_beta, log_gamma, logit_terms
 from bayesreg.statistics.mixture import Mixture, exp_from_peak
 from bayesreg.statistics.quadrature import Rule, integrate
 from bayesreg.statistics.scores import (
     Dependence,
+    auc,
     cross_validated_se,
     crowding,
     leave_one_out_baseline,

@@ -106,3 +106,11 @@ def leave_one_out_baseline(y: Array, weights: Array, groups: np.ndarray | None =
         return deviations / (1 - weights / weights.sum())[:, None]
     sums = np.column_stack([np.bincount(groups, weights * column) for column in deviations.T])
     return deviations + (sums / (weights.sum() - np.bincount(groups, weights))[:, None])[groups]
+
+
+def auc(y: Array, predictions: Array, weights: Array) -> float:
+    """The area under the ROC curve, for a y of zeros and ones. Ties count a half."""
+    ranks = np.unique(predictions, return_inverse=True)[1].ravel()
+    yes, no = (np.bincount(ranks, weights * own.ravel()) for own in (y, 1 - y))
+    pairs = yes.sum() * no.sum()
+    return float(yes @ (no.cumsum() - no / 2) / pairs) if pairs else np.nan

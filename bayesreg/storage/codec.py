@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn import model_selection
 
 from bayesreg.inputs import FittedPenalties, FittedPenalty, WalkForward, fitted_penalty
+from bayesreg.model import FAMILIES, Family
 
 _SPLITTERS = {
     name: splitter
@@ -55,6 +56,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return tagged("tuple", *value)
         case Mapping():
             return tagged("dict", *value.items())
+        case Family():
+            return tagged("family", value.name, vars(value))
         case pd.Series():
             return tagged("series", pd.Index(value), value.index)
         case pd.Index():
@@ -128,6 +131,7 @@ def _datetimes(values: np.ndarray, zone: str | None, frequency: str | None) -> p
 _DECODERS: dict[str, Any] = {
     "float": float,
     "penalty": fitted_penalty,
+    "family": lambda name, keywords: FAMILIES[name](**keywords),
     "tuple": lambda *items: items,
     "dict": lambda *items: dict(items),
     "series": lambda values, index: pd.Series(values.array, index),

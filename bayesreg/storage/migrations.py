@@ -78,4 +78,15 @@ def _expected_nonzero(state: Record, factor: Array | None) -> float:
     return min(max(int(np.sum((totals.x_squares > 0) & penalised)), 1) / 2, totals.n_rows / 4)
 
 
-MIGRATIONS = [_from_version_1]
+def _from_version_2(state: Record, tree: Any) -> Record:
+    """Version 2 had only the normal family, which held sigma."""
+    state["model"] |= {"sigma": state["model"]["family"]["sigma"], "family": {"name": "normal"}}
+    state["targets"]["classes"] = None
+    if "lams" in state["model"]["method"]:
+        return state | {"levels": np.zeros(len(state["coef"])), "shape": 1.0}
+    for draws in state["run"]["draws"] if state["run"] else ():
+        draws["shape"] = np.empty((*draws["sigma"].shape, 0))
+    return state
+
+
+MIGRATIONS = [_from_version_1, _from_version_2]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from bayesreg.inference import (
@@ -28,11 +29,11 @@ from bayesreg.linalg import (
     compressed,
 )
 from bayesreg.model import (
+    FAMILIES,
     PRIORS,
     Centring,
     GivenPenalty,
     Model,
-    Normal,
     Preparation,
     Sampling,
     Term,
@@ -52,6 +53,9 @@ _MODEL = (
     "squared_penalty",
     "clip",
     "is_dependent",
+    "sigma",
+    "has_offset",
+    "null_variance",
 )
 _TOTALS = (
     "n_rows",
@@ -70,7 +74,7 @@ def to_state(fit: Fit) -> Record:
     state = {
         "model": _model_state(fit.model),
         "schema": _schema_state(data.schema),
-        "targets": _fields(data.targets, "labels", "name"),
+        "targets": _fields(data.targets, "labels", "name", "classes"),
         "rows": _rows_state(data.rows) if data.rows.in_memory else None,
         **_fields(data, "labels", "given", "kept"),
         "preparation": fit.preparation and _fields(fit.preparation, "features", "fill", "bounds"),
@@ -78,7 +82,7 @@ def to_state(fit: Fit) -> Record:
     }
     if isinstance(fit, PointFit):
         return state | {
-            "coef": fit.coef,
+            **_fields(fit, "coef", "levels", "shape"),
             "curve": fit.curve and _fields(fit.curve, "lams", "mse", "se"),
         }
     assert isinstance(fit, BayesianFit)
@@ -97,7 +101,7 @@ def from_state(state: Record, tree: Any) -> Fit:
     model, schema, targets = (
         _model(**state["model"]),
         _schema(**state["schema"]),
-        Targets(**state["targets"]),
+        _targets(**state["targets"]),
     )
     data = Data(AbsentRows(""), schema, targets=targets).without_rows()
     if state["rows"]:
@@ -108,9 +112,8 @@ def from_state(state: Record, tree: Any) -> Fit:
     preparation = state["preparation"] and Preparation(**state["preparation"])
     if isinstance(model.method, GivenPenalty):
         curve = state["curve"] and Curve(**state["curve"])
-        return PointFit.of(
-            model, data, summary, model.design(summary), preparation, curve, state["coef"]
-        )
+        estimates = model.design(summary), state["coef"], state["levels"]
+        return PointFit(model, data, *estimates, summary, preparation, curve, state["shape"])
     data, known = replace(data, times=state["times"]), state["temperings"]
     summary, design = (
         (summary, model.design(summary))
@@ -124,6 +127,10 @@ def from_state(state: Record, tree: Any) -> Fit:
     run = state["run"] and _run(tree["posterior"], targets, **state["run"])
     fit = posterior_from(model, data, summary, design, preparation, run, tempered)
     return replace(fit, outlook=state["outlook"] and _outlook(**state["outlook"]))
+
+
+def _targets(classes: Any, **fields: Any) -> Targets:
+    return Targets(**fields, classes=None if classes is None else np.asarray(classes))
 
 
 def _outlook_state(outlook: Outlook) -> Record:
@@ -165,7 +172,7 @@ def _rows_state(rows: Rows) -> Record:
     X = rows.X
     if isinstance(X, SplitMatrix):
         X = _fields(X, "dense", "positions") | _fields(X.rest, "data", "indices", "indptr", "shape")
-    return {"X": X, **_fields(rows, "y", "weights")}
+    return {"X": X, **_fields(rows, "y", "weights", "offset")}
 
 
 def _rows(X: Any, **rest: Any) -> Rows:
@@ -188,7 +195,7 @@ def _model_state(model: Model) -> Record:
             for term in model.terms
         ],
         "prior": {"name": model.prior.name, **vars(model.prior)},
-        "family": _fields(model.family, "sigma"),
+        "family": {"name": model.family.name, **vars(model.family)},
         "method": _fields(model.method, *keys),
         **_fields(model, *_MODEL),
     }
@@ -200,7 +207,7 @@ def _model(
     return Model(
         terms=tuple(Term(**term) for term in terms),
         prior=PRIORS[prior.pop("name")](**prior),
-        family=Normal(**family),
+        family=FAMILIES[family.pop("name")](**family),
         method=GivenPenalty(**method) if "lams" in method else Sampling(**method),
         **rest,
     )
@@ -220,7 +227,7 @@ def restore_summary(totals: Record, **factored: Any) -> Summary:
 
 def _run_state(run: Run, centring: Centring) -> Record:
     """The group ``posterior`` has the slopes, unless it reports factors from their means."""
-    keys = ("level", "sigma", "scale", "multipliers", *["beta"] * bool(centring.terms))
+    keys = ("level", "sigma", "scale", "multipliers", "shape", *["beta"] * bool(centring.terms))
     return {"sampler": run.sampler, "draws": [_fields(one, *keys) for one in run.draws]}
 
 

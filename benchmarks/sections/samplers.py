@@ -15,12 +15,12 @@ ALLOWED = 20  # seconds of sampling for each nutpie run
 METHOD = f"""
 ESS/s is the smallest bulk ESS over the coefficients, the intercept and the scales, divided by the
 whole wait for {CHAINS} chains of {DRAWS:,} draws on one core. For us that is `fit`, and for ridge
-`sample()` too, with numba's cache warm. For nutpie it is building, compiling (with PyTensor's cache
-as it is found), default tuning and drawing, on a hand-written PyMC model of the same posterior.
+`sample()` too, with numba's cache warm. For nutpie it is default tuning and drawing, on a
+hand-written PyMC model of the same posterior. Neither side is charged for compiling.
 Centred and non-centred forms both run, and the better one counts, converged or not.
 
 nutpie runs whole chains for as long as another fits in {ALLOWED} s, and only a first chain is cut
-short. A short run is charged only its share of compilation and tuning, so its ESS/s estimates that
+short. A short run is charged only its share of the tuning, so its ESS/s estimates that
 of a full run. One chain cannot show that chains disagree, which flatters its ESS and R-hat, and an
 ESS below about 20 is rough. A form that makes under {LEAST_DRAWS} draws is not judged. The last
 column checks that the posteriors agree.
@@ -41,7 +41,7 @@ def run(report: Report, settings: Settings) -> None:
         mean = geometric_mean(judged) if judged else math.nan
         report.add(
             "Geometric mean over the data sets",
-            {"prior": prior, "sets": len(judged), "speed-up": ratio(mean, at_least=100)},
+            {"prior": prior, "sets": len(judged), "speed-up": ratio(mean, at_least=200)},
         )
 
 

@@ -20,7 +20,9 @@ def expected_failures(model):
 # The checks fit pure noise and exact lines, and need no more than a short chain.
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [model(draws=100, chains=1) if model in SAMPLED else model() for model in MODELS],
+    [model(draws=100, chains=1) if model in SAMPLED else model() for model in MODELS]
+    + [model(family="bernoulli") for model in MODELS[:2]]
+    + [model(family="bernoulli", draws=100, chains=1) for model in MODELS[2::2]],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

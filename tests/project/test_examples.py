@@ -53,6 +53,7 @@ def posterior_checks(output):
     assert min(numbers(output, "ESS #")) >= 400
     ridge, lasso = numbers(output, "cover #%")
     assert max(abs(ridge - 90), abs(lasso - 90)) < 4
+    assert numbers(output, "only #% lie")[0] < numbers(output, "#% of the replicated")[0] / 5
 
 
 def honest_validation(output):
@@ -96,16 +97,22 @@ def partial_pooling(output):
     assert known > max(ignored, new) + 0.05
 
 
+def classification(output):
+    bayesian, overfitted = numbers(output, "wrong about #%")
+    assert bayesian < 5 < overfitted
+
+
 CHECKS = {
     "01_quick_start": (quick_start, 1),
     "02_map_is_ridge": (map_is_ridge, 3),
     "03_shrinkage": (shrinkage, 1),
-    "04_posterior_checks": (posterior_checks, 8),
+    "04_posterior_checks": (posterior_checks, 9),
     "05_honest_validation": (honest_validation, 1),
     "06_ridge_or_lasso": (ridge_or_lasso, 1),
     "07_walk_forward": (walk_forward, 1),
     "08_custom_model": (custom_model, 1),
     "09_partial_pooling": (partial_pooling, 1),
+    "10_classification": (classification, 1),
 }
 
 

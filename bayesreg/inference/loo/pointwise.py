@@ -31,7 +31,7 @@ from bayesreg.runtime import Array, blocks, require_memory, tracked
 from bayesreg.statistics import Mixture
 
 # A row's importance weights have a Pareto tail index near its leverage.
-_HIGHEST_LEVERAGE = 0.3
+HIGHEST_LEVERAGE = 0.3
 _MOST_FLOPS = 3e10
 FEWEST_DRAWS = 400
 _DRAWS_AT_OWN_SCALES = 500
@@ -43,7 +43,7 @@ def needs_integration(spec: Spec, rows: Rows) -> bool:
         return True
     rotated = design.quick_rotation
     slacks = map_geometry(design, rotated, rows, lambda block: block.slack.min())
-    return bool(1 - min(slacks) > _HIGHEST_LEVERAGE)
+    return bool(1 - min(slacks) > HIGHEST_LEVERAGE)
 
 
 def affordable_draws(spec: Spec, integrated: bool, most_cells: float) -> int:
@@ -79,7 +79,7 @@ def pointwise(
 
     def given_all(block: Rows) -> Mixture:
         mixture = given_draws(design, draws, block)
-        mixture.loc[:] -= design.totals.y_centre.deviations(block.y)[:, target, None]
+        mixture.loc[:] -= design.totals.y_centre.deviations(block.net)[:, target, None]
         return mixture
 
     levels = LevelSums.of(spec, rows, draws, given_all) if isinstance(design, LevelDesign) else None

@@ -55,7 +55,7 @@ def _score(spec: Spec, target: int, row: int, left_out: Rows) -> HeldOut:
     if is_improper(design, spec.scales, target):
         # The other rows leave no noise, so there is a prediction but no density around it.
         slopes = path_coefficients(solve_ridge, design, np.zeros(1), target)[0]
-        y = design.totals.y_centre.deviations(left_out.y)[0, target]
+        y = design.totals.y_centre.deviations(left_out.net)[0, target]
         return HeldOut(
             math.nan, y - design.totals.x_centre.deviations(left_out.X)[0] @ slopes, math.nan, None
         )

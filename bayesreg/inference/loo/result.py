@@ -23,6 +23,8 @@ class LooResult(ELPDDataLOO):
         As in ArviZ. ``pareto_k`` is 0 for a row that was scored exactly, or by a refit.
     r2, r2_se : float, or Series by target
         ``1 - SSE / SSE0``, against predicting each row by the mean of the others.
+    auc : float
+        For ``"bernoulli"``, the area under the ROC curve of the held-out probabilities.
     predictions, pit, observed : Series, or DataFrame with a column for each target
         Each row's held-out mean, its predictive distribution function at y, and y itself.
     weights : Series
@@ -45,6 +47,8 @@ class LooResult(ELPDDataLOO):
     refitted: pd.Index
     undefined: pd.Index
     method: str
+    auc: float | None
+    is_discrete: bool
     groups: Indices | None
     crowding: float  # as in ``cross_validated_se``
 
@@ -54,6 +58,11 @@ class LooResult(ELPDDataLOO):
         totals = pd.DataFrame(
             {"estimate": [self.elpd, self.p], "se": [self.se, np.nan]}, ["elpd", "p"]
         )
+        if self.auc is not None:
+            r2 = pd.concat(
+                [r2.rename(lambda _: "r2"), pd.DataFrame({"estimate": self.auc}, ["auc"])]
+            )
+            return pd.concat([totals, r2])
         return pd.concat([totals, r2.rename(lambda target: f"r2 {target}".strip())])
 
     def _lines(self) -> tuple[str, list[str]]:

@@ -27,6 +27,7 @@ from bayesreg.linalg import Geometry, map_geometry
 from bayesreg.runtime import Array, Indices
 from bayesreg.statistics import (
     Dependence,
+    auc,
     cross_validated_se,
     crowding,
     diagnose,
@@ -44,6 +45,13 @@ def leave_one_out(fit: BayesianFit, groups: Indices | None = None) -> LooResult:
     count = 0 if exact or fit.run is None else fit.run.draws[0].sigma.size
     if not exact and count < 100:
         raise ValueError(f"loo() needs at least 100 draws, and the fit has {count}. Raise draws.")
+    if not fit.model.family.is_normal:
+        from bayesreg.inference.loo.family import family_scores  # loads numba
+
+        own, k, how, count = family_scores(fit, groups)
+        return _result(
+            fit, LooScores.joined([own], np.column_stack), how, count, k[:, None], groups
+        )
     method = "exact" if exact else "PSIS with the coefficients integrated out"
     if groups is not None:
         by_target, pareto_k = group_scores(fit, groups)
@@ -141,6 +149,8 @@ def _result(
             cross_validated_se(dependence.mean_se(influence), 1 - r2, crowded, units)
         ),
         crowding=crowded,
+        is_discrete=fit.model.family.is_discrete,
+        auc=auc(y, y - errors, weights) if fit.model.family.is_binary else None,
         groups=groups,
         predictions=data.targets.labelled(y - errors, data.index),
         pit=data.targets.labelled(pit, data.index),

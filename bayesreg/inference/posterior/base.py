@@ -1,7 +1,7 @@
 """What the estimators ask of a posterior."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Bounds(NamedTuple):
 
 
 class Posterior(ABC):
-    """The posterior for one target. Predictions are of y less its centre.
+    """The posterior for one target. Predictions are of y less its ``origin``.
 
     ``coef`` has the raw slopes, and ``coef_sd`` and ``coef_bounds`` describe the reported ones.
     """
@@ -45,7 +45,7 @@ class Posterior(ABC):
         """The sd and bounds of each row of ``weights`` times the raw slopes."""
 
     @abstractmethod
-    def predictive(self, rows: Rows) -> Mixture:
+    def predictive(self, rows: Rows) -> Any:
         """The distribution of new rows. An infinite weight leaves the noise out.
 
         Their ``unseen`` is as from ``Spec.unseen_loads``.
@@ -83,7 +83,18 @@ class Posterior(ABC):
             densities[missed] = self._log_predictive_of_outliers(rows[missed])
         return densities
 
+    def of_mean(self, rows: Rows) -> Any:
+        """The distribution of the mean of new rows."""
+        return self.linear(rows)
+
+    def linear(self, rows: Rows) -> Mixture:
+        """That of their linear predictor."""
+        return self.predictive(rows.but(weights=np.full(len(rows), np.inf)))
+
+    def origin(self, rows: Rows) -> Array:
+        """Rows x 1: what predictions leave out."""
+        return self.design.totals.y_centre.mean[self.target] + rows.offsets[:, None]
+
     def observed(self, rows: Rows) -> Array:
-        """This target's y, less its centre."""
-        origin, shift = self.design.totals.y_centre
-        return (rows.y[:, self.target] - origin[self.target]) - shift[self.target]
+        """This target's y, less its ``origin``."""
+        return self.design.totals.y_centre.at(self.target).deviations(rows.net[:, self.target])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class SampledPosterior(Posterior):
         values = self.draws.pooled().beta @ weights.T
         return values.std(axis=0), _bounds(values, prob)
 
-    def predictive(self, rows: Rows) -> Mixture:
+    def predictive(self, rows: Rows) -> Any:
         mixture = given_draws(self.design, self.draws.pooled(), rows)
         if rows.unseen is None:
             return mixture

@@ -9,6 +9,8 @@ from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Rows
 from bayesreg.runtime import Array
 
+_THOROUGH = {"ftol": 0, "gtol": 0, "maxiter": 20_000, "maxfun": 40_000, "maxcor": 20}
+
 
 class Mode:
     """The log density as a function of theta and the flat coordinates, end to end."""
@@ -36,8 +38,18 @@ class Mode:
         """At these penalised slopes, with the best intercept and unpenalised ones."""
         design = self.spec.design
         theta = beta[design.scaling.penalised] * design.scaling.divisor
-        flat = design.flat_mean(theta, 0) / self.spec.flat_units[0]
-        return float(self._at(np.concatenate([theta / self.spec.theta_units[0], flat]))[0])
+        flat, theta = (
+            design.flat_mean(theta, 0) / self.spec.flat_units[0],
+            theta / self.spec.theta_units[0],
+        )
+
+        def loss(flat: Array) -> tuple[Array, Array]:
+            value, fit, prior = self._at(np.concatenate([theta, flat]))
+            return -value, -(fit + prior)[self.size :]
+
+        if len(flat) and not self.spec.family.is_normal:  # it has no closed form
+            flat = optimize.minimize(loss, flat, jac=True, method="L-BFGS-B", options=_THOROUGH).x
+        return -float(loss(flat)[0])
 
     def maximise(self) -> Array:
         """Slopes at the mode, by L-BFGS from zero.
@@ -77,7 +89,7 @@ class Mode:
             jac=True,
             method="L-BFGS-B",
             bounds=[(0, None)] * (2 * size) + [(None, None)] * flats,
-            options={"ftol": 0, "gtol": 0, "maxiter": 20_000, "maxfun": 40_000, "maxcor": 20},
+            options=_THOROUGH,
         )
         values = joined(result.x)
         theta, flat = values[:size] * self.spec.theta_units, values[size:] * self.spec.flat_units

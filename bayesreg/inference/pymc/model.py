@@ -9,9 +9,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesreg.inference.spec import Spec
+from bayesreg.inference.spec import LOG_SHAPE, Spec
 from bayesreg.linalg import Centre, Design, LevelDesign, Matrix, Rows, SplitMatrix, TemperedDesign
-from bayesreg.model import INTERCEPT, sigma_is_free
+from bayesreg.model import INTERCEPT, Family, Noise, sigma_is_free
 from bayesreg.runtime import Array
 
 # PyMC and PyTensor change process-wide settings while they build and sample a model.
@@ -36,7 +36,10 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
 
     with PYMC_LOCK, pm.Model(coords=coords, model=None) as model:
         sigma, scale = _declare_scales(spec, each(spec.y_units), by_target)
+        shape = _declare_shape(spec.family)
         theta = _declare_theta(spec, sigma, scale, each(spec.theta_units[:, None]), by_target)
+        if (slab := spec.restraints[1]).any():
+            pm.Potential("slab", -(theta**2 @ slab) / 2)
         flat = pt.zeros(each(design.flat_fit.T).shape)
         if len(design.coupling):
             flat = pm.Flat("flat", dims=(*by_target, "flat_direction"))
@@ -64,14 +67,13 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
 
         if rows is not None and rows.in_memory:
             model.add_coord("obs", range(len(rows)))
-            mean = level[..., None] + _centred_product(rows.X, design.totals.x_centre, beta)
-            observed = {"observed": each(rows.y.T), "dims": (*by_target, "obs")}
-            spec.model.family.pymc_observed(mean, sigma[..., None], rows.weights, **observed)
-        elif not isinstance(design, LevelDesign):  # its step method has the likelihood
+            eta = level[..., None] + _centred_product(rows.X, design.totals.x_centre, beta)
+            _declare_y(spec, rows, eta + rows.offsets, Noise(sigma[..., None], shape))
+        elif spec.family.is_normal and not isinstance(design, LevelDesign):  # or its step has it
             pm.Potential(
                 "y", _log_likelihood(design, slice(None) if by_target else 0, theta, flat, sigma)
             )
-        if spec.tempered:
+        if spec.tempered and spec.family.is_normal:
             changes = [
                 summarised(own, at) - summarised(design, at)
                 for at, own in enumerate(spec.tempered)
@@ -79,6 +81,26 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
             ]
             pm.Potential("tempering", pt.sum(changes))
     return model
+
+
+def _declare_y(spec: Spec, rows: Rows, eta: Any, noise: Noise) -> None:
+    """An ordinary observed variable. Any power of its likelihood is a potential beside it."""
+    family, y = spec.family, spec.targets.stacked(list(rows.y.T), 0)
+    noise = noise if rows.weights is None else family.weighted(noise, rows.weights)
+    kind, parameters = family.pymc_distribution(eta, noise)
+    kind("y", **parameters, observed=y, dims=(*spec.targets.coords, "obs"))
+    powers = (rows.precisions if family.is_discrete else 1.0) / spec.of_target(0).design.k
+    if not family.is_normal and np.any(powers != 1):
+        pm.Potential("weighting", pt.sum((powers - 1) * pm.logp(kind.dist(**parameters), y)))
+
+
+def _declare_shape(family: Family) -> Any:
+    if (prior := family.shape_prior) is None:
+        return 1.0
+    if family.shape is not None:
+        return pm.Deterministic(prior.name, pt.as_tensor(np.float64(family.shape)))
+    excess = pt.exp(pm.Normal(LOG_SHAPE, math.log(prior.median), prior.log_sd))
+    return pm.Deterministic(prior.name, prior.floor + excess)
 
 
 def _log_likelihood(design: Design, targets: Any, theta: Any, flat: Any, sigma: Any) -> Any:
@@ -94,6 +116,8 @@ def _declare_theta(spec: Spec, sigma: Any, scale: Any, unit: Any, dims: tuple[st
     if spec.hierarchy is not None:
         scales *= pm.HalfCauchy("multiplier", spec.hierarchy.units, dims=(*dims, "term"))
         pm.Deterministic("term_sd", scales * spec.sd_factors, dims=(*dims, "term"))
+    if (tapers := spec.restraints[0]).any():
+        pm.Potential("taper", -(scales**2 @ tapers))
     first = pm.Deterministic(spec.prior.scale_name, scales[..., 0], dims=dims)
     pm.Deterministic(
         "log_lam",
@@ -157,5 +181,6 @@ def _declare_scales(spec: Spec, y_unit: Any, dims: tuple[str, ...]) -> tuple[Any
         sigma = y_unit * pt.exp(pm.Flat("log_relative_sigma", dims=dims))
     else:
         sigma = scales.scale * ratio if scales.learns_sigma else scales.sigma * ones
-    sigma = pm.Deterministic("sigma", sigma, dims=dims)
+    if not spec.family.is_discrete:
+        sigma = pm.Deterministic("sigma", sigma, dims=dims)
     return sigma, sigma / ratio

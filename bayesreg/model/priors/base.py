@@ -41,7 +41,7 @@ class Prior(ABC):
         """The same prior, with any default that depends on the size of the data filled in."""
         return self
 
-    def even_log_ratio(self, norms: Array, rows: int) -> float:
+    def even_log_ratio(self, norms: Array, rows: float) -> float:
         """The ``log(sigma**2 / scale**2)`` at which columns of these norms explain half."""
         variance = self.unit_variance * (norms @ norms) / rows
         return math.log(variance or 1.0)

@@ -76,7 +76,7 @@ class HorseshoePrior(Prior):
             raise ValueError(f"expected_nonzero must be below the {columns} penalised columns.")
         return self
 
-    def even_log_ratio(self, norms: Array, rows: int) -> float:
+    def even_log_ratio(self, norms: Array, rows: float) -> float:
         # A Beta(1/2, 1/2) share is a half-Cauchy tau, whose scale sets where the share is even.
         assert self.expected_nonzero is not None
         columns = max(int(np.count_nonzero(norms)), 1)

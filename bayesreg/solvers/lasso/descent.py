@@ -17,16 +17,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesreg.linalg import EPS
-from bayesreg.linalg.vectors import assign, dot, subtract_four, subtract_multiple
-from bayesreg.runtime import Array, Indices
-from bayesreg.runtime.compilation import vectorised, vectorised_jit
-from bayesreg.solvers.lasso.factor import (
-    ActiveSet,
-    orthogonalise,
-    remove_column,
+from bayesreg.linalg.vectors import (
+    assign,
+    dot,
     solve_transposed,
     solve_upper,
+    subtract_four,
+    subtract_multiple,
 )
+from bayesreg.runtime import Array, Indices
+from bayesreg.runtime.compilation import vectorised, vectorised_jit
+from bayesreg.solvers.active_set import ActiveSet, orthogonalise, remove_column
 
 # A correlation exceeds the bound if it does so by more than this share of it, plus rounding error.
 SLACK = 1e-11

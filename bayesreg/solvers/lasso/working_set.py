@@ -5,8 +5,8 @@ import sys
 import numpy as np
 
 from bayesreg.runtime import Array, Indices
+from bayesreg.solvers.active_set import allocate_active_set, with_capacity
 from bayesreg.solvers.lasso.descent import FINISHED, PAUSED, ROW, Subproblem, descend
-from bayesreg.solvers.lasso.factor import allocate_active_set, with_capacity
 
 # Multiplications in one call to BLAS, during which Ctrl-C is not noticed.
 _WORK_PER_PRODUCT = 2e10

@@ -1,0 +1,176 @@
+"""Leave-one-out for a family that is not normal: PSIS, with influential rows freed along lines."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, cast
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import special
+
+from bayesreg.inference.bayesian import BayesianFit, design_of, posterior_from
+from bayesreg.inference.draws import Draws
+from bayesreg.inference.loo.conditionals import LooScores
+from bayesreg.inference.loo.pointwise import affordable_draws, good_k, untied
+from bayesreg.inference.posterior.family import FamilyPosterior
+from bayesreg.inference.posterior.family_mixture import FamilyMixture
+from bayesreg.inference.posterior.lines import Lines
+from bayesreg.linalg import stretch
+from bayesreg.runtime import Array, Indices, blocks, nested, require_memory, tracked
+
+_HIGH_LEVERAGE, _WIDE_LOG_DENSITY = 0.15, 0.5
+_FAR_STRETCH, _LEAST_CHANGE = 0.3, 0.15
+_MOST_REFITTED_GROUPS = 200
+
+
+class Influence(NamedTuple):
+    """By row: about its leverage, and whether it needs a line, or a refit at the others' scales."""
+
+    leverage: Array
+    needs_line: np.ndarray
+    rescales: np.ndarray
+
+    @classmethod
+    def of(cls, fit: BayesianFit) -> "Influence":
+        posterior, rows, parts = _posterior(fit), fit.data.rows, []
+        draws = posterior.draws.thinned(400).pooled()
+        for piece in blocks(len(rows), 400, least=64):
+            eta, y, weights = (
+                posterior.eta(rows[piece], draws),
+                posterior.observed(rows[piece]),
+                rows[piece].precisions,
+            )
+            values, _, curvatures = fit.model.family.terms(
+                eta, y[:, None], weights[:, None], *draws.noise
+            )
+            parts.append([eta.var(axis=1), curvatures.mean(axis=1), values.std(axis=1)])
+        variance, curvature, scatter = np.concatenate(parts, axis=1)
+        leverage = variance * np.maximum(curvature, np.median(curvature))
+        needs_line = (leverage > _HIGH_LEVERAGE) | (scatter > _WIDE_LOG_DENSITY)
+        suspects, stretches = np.flatnonzero(needs_line), np.zeros(len(rows))
+        for piece in blocks(len(suspects), fit.design.width, least=1) if len(suspects) else ():
+            stretches[suspects[piece]] = stretch(fit.design, rows[suspects[piece]])
+        rescales = (stretches > _FAR_STRETCH + 10 / len(rows)) & (
+            stretches * np.minimum(leverage, 1) > _LEAST_CHANGE
+        )
+        return cls(leverage, needs_line & ~rescales, rescales)
+
+
+class Weighed(NamedTuple):
+    """For some rows: draws of y's law, which the weights ``exp(-densities)`` make held-out ones."""
+
+    rows: slice
+    mixture: FamilyMixture
+    densities: Array
+    in_sample: Array
+
+
+def weighed(
+    fit: BayesianFit, draws: Draws, needs_line: np.ndarray, rng: np.random.Generator
+) -> Iterator[Weighed]:
+    posterior, rows, draws = _posterior(fit), fit.data.rows, draws.pooled()
+    if len(chosen := np.flatnonzero(needs_line)):
+        require_memory(
+            (2.0 * len(rows) + 8 * len(chosen) + 4 * fit.design.width) * draws.sigma.size,
+            f"Holding a density for each of {len(rows):,} rows and {draws.sigma.size} draws",
+            "Lower draws, or use fewer rows.",
+        )
+        moved, held_out = Lines(fit.spec, draws, partial(posterior.eta, draws=draws)).held_out(
+            chosen, rng
+        )
+    pieces = list(blocks(len(rows), draws.sigma.size, least=64))
+    for piece in tracked(pieces, len(pieces), "Scoring the rows"):
+        mixture = posterior.mixture(rows[piece], posterior.eta(rows[piece], draws), draws)
+        densities = mixture.log_components(posterior.observed(rows[piece]))
+        in_sample = special.logsumexp(densities, axis=1) - math.log(densities.shape[1])
+        if needs_line[piece].any():
+            at = slice(*chosen.searchsorted([piece.start, piece.stop]))
+            mixture.eta[needs_line[piece]], densities[needs_line[piece]] = moved[at], held_out[at]
+        yield Weighed(piece, mixture, untied(densities), in_sample)
+
+
+def family_scores(fit: BayesianFit, groups: Indices | None) -> tuple[LooScores, Array, str, int]:
+    """The scores and Pareto k by row, the method, and the number of draws."""
+    posterior, rows, influence = _posterior(fit), fit.data.rows, Influence.of(fit)
+    needs_line = influence.needs_line & (groups is None)
+    most = affordable_draws(fit.spec, False, 2e7)
+    if needs_line.any():
+        most = min(most, Lines.affordable_draws(fit.spec, needs_line.sum()))
+    draws, rng = posterior.draws.thinned(most), np.random.default_rng([fit.model.method.seed, 2])
+    scores = LooScores._make(
+        [*np.empty((4, len(rows))), influence.rescales.copy(), influence.rescales]
+    )
+    pareto_k, y = np.empty(len(rows)), posterior.observed(rows)
+    if groups is not None:
+        if not groups.max():
+            raise ValueError("groups has only one group, so there is nothing to predict it from.")
+        joint = np.zeros((groups.max() + 1, draws.sigma.size))
+        for part in weighed(fit, draws, needs_line, rng):
+            np.add.at(joint, groups[part.rows], part.densities)
+        scores.needs_refit[:] |= (np.bincount(groups, influence.leverage) > 2 * _HIGH_LEVERAGE)[
+            groups
+        ]
+    for piece, mixture, densities, in_sample in weighed(fit, draws, needs_line, rng):
+        left_out = densities if groups is None else joint[groups[piece]]
+        log_weights, pareto_k[piece] = array_stats.psislw(left_out, r_eff=1.0, axis=-1)
+        mixture = replace(mixture, weights=np.exp(log_weights))
+        scores.log_density[piece] = special.logsumexp(log_weights + densities, axis=1)
+        scores.error[piece], scores.pit[piece] = y[piece] - mixture.mean(), mixture.cdf(y[piece])
+        scores.in_sample[piece] = in_sample
+    scores.needs_refit[:] |= ~(pareto_k <= good_k(draws.sigma.size))
+    units = np.arange(len(rows)) if groups is None else groups
+    failed = np.unique(units[scores.needs_refit])
+    if groups is not None and len(failed) > _MOST_REFITTED_GROUPS:
+        raise ValueError(
+            f"Each of {len(failed):,} groups would need a refit. Use bayesreg.nested_cv(model, "
+            "..., groups=...), which leaves out many at a time."
+        )
+    for own, density, mixture, observed in refitted(fit, units, failed):
+        scores.log_density[own], scores.error[own] = density, observed - mixture.mean()
+        scores.pit[own], scores.needs_refit[own], pareto_k[own] = mixture.cdf(observed), True, 0.0
+    method = "PSIS with the coefficients integrated out" if needs_line.any() else "PSIS"
+    return scores, pareto_k, method, draws.sigma.size
+
+
+def refitted(
+    fit: BayesianFit, units: Indices, chosen: Indices
+) -> Iterator[tuple[Indices, Array, FamilyMixture, Array]]:
+    """Each chosen unit's rows, with their log densities, law and y under a fit without them."""
+    sampling = fit.model.method
+    for unit in tracked(chosen.tolist(), len(chosen), "Refitting"):
+        model = replace(
+            fit.model.by(sampling._replace(seed=[sampling.seed, 3, unit])),
+            previous=fit.run if fit.run and fit.run.recipes else None,
+        )
+        data, left_out = fit.data.only(np.flatnonzero(units != unit)), fit.data.rows[units == unit]
+        with nested():
+            other = posterior_from(model, data, *design_of(model, data.rows), None).posteriors[0]
+            density = other.log_predictive(left_out)
+        yield (
+            np.flatnonzero(units == unit),
+            density,
+            other.predictive(left_out),
+            other.observed(left_out),
+        )
+
+
+def row_values(
+    fit: BayesianFit, draws: Draws, integrated: bool, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Rows x draws of the log density, and of a replicate of y, for ArviZ's tree."""
+    posterior, rows, influence = _posterior(fit), fit.data.rows, Influence.of(fit)
+    densities, replicates = np.empty((2, len(rows), draws.sigma.size))
+    for piece, mixture, own, _ in weighed(fit, draws, influence.needs_line & integrated, rng):
+        densities[piece], replicates[piece] = own, mixture.draw_components(rng)
+    replicates += posterior.origin(rows)
+    chosen = np.flatnonzero(influence.rescales & integrated)
+    for (row,), density, mixture, observed in refitted(fit, np.arange(len(rows)), chosen):
+        shifted = mixture.draw_components(rng)[0] + (rows.y[row] - observed)
+        densities[row], replicates[row] = density, np.resize(shifted, draws.sigma.size)
+    return untied(densities), replicates
+
+
+def _posterior(fit: BayesianFit) -> FamilyPosterior:
+    return cast(FamilyPosterior, fit.posteriors[0])

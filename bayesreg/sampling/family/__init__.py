@@ -1,0 +1,1 @@
+"""The Markov chain for a likelihood that is not normal. Every move is judged by the exact one."""
