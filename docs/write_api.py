@@ -6,6 +6,7 @@ from pathlib import Path
 
 import bayesreg as br
 from bayesreg.estimators.base import Estimator
+from bayesreg.estimators.short_list import ShortList
 from bayesreg.inference.loo.result import LooResult
 
 PAGE = Path(__file__).with_name("api.md")
@@ -32,9 +33,11 @@ SHARED = {
             "contrast",
             "predict",
             "predict_interval",
+            "predict_draws",
             "log_predictive_density",
             "map",
             "loo",
+            "select",
             "sample",
             "to_pymc",
             "coef_sd_",
@@ -78,7 +81,11 @@ def entry(name, target, with_signature=True):
 def page():
     public = {name: getattr(br, name) for name in br.__all__ if name != "families"}
     models = {n: t for n, t in public.items() if inspect.isclass(t) and issubclass(t, Estimator)}
-    results = {"LooResult": LooResult, "Evaluation": public.pop("Evaluation")}
+    results = {
+        "LooResult": LooResult,
+        "ShortList": ShortList,
+        "Evaluation": public.pop("Evaluation"),
+    }
     sections = {"Models": [entry(*item) for item in models.items()]}
     for title, (owner, names) in SHARED.items():
         sections[title] = [entry(name, getattr(owner, name)) for name in names]

@@ -161,7 +161,7 @@ def _family_routes(rows: Rows, scale: Array, model: Model, lam: float) -> dict[s
         peer = linear_model.PoissonRegressor(
             alpha=lam / weights.sum(), solver="newton-cholesky", **options
         )
-    elif not model.family.is_binary or rows.offset is not None:
+    elif not model.family.is_binary or rows.offsets.any():
         return {}
     elif is_ridge:
         peer = linear_model.LogisticRegression(alpha=lam, solver="newton-cg", **options)

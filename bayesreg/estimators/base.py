@@ -15,18 +15,19 @@ from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, Tags, estimator_html_repr
 from sklearn.utils.metaestimators import available_if
 
-from bayesreg.estimators.report import coefficient_frame, to_html
+from bayesreg.estimators.report import coefficient_frame, leading, to_html
 from bayesreg.inference import Fit
 from bayesreg.inputs import (
     FROM_FORMULA,
     Data,
+    finite,
     is_dask,
     is_for_standardized,
     one_of,
     positive,
+    read_by_column,
     read_data,
     read_new,
-    read_penalty_factor,
     read_prior_groups,
     warn_if_two_valued,
 )
@@ -50,6 +51,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
     standardize: bool | str = "auto"
     fit_intercept: bool = True
     penalty_factor: Any = None
+    prior_mean: Any = None
 
     fit_: F = field(init=False)
     coef_: Array = field(init=False)
@@ -110,7 +112,8 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
             sigma=self._sigma(),
             has_offset=data.rows.offset is not None,
             fit_intercept=fit_intercept,
-            penalty_factor=read_penalty_factor(self.penalty_factor, schema),
+            penalty_factor=read_by_column(self.penalty_factor, schema),
+            prior_mean=read_by_column(self.prior_mean, schema, "prior_mean", 0.0, finite),
             method=method,
             numeric=schema.numeric,
             standardized=bool(standardized),
@@ -223,7 +226,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         """What ``describe`` gives for new rows, lazily for Dask, and the labels of those rows."""
         fit, name = fit_of(self), type(self).__name__
         if not is_dask(X):
-            new = _read_for(fit, X, y, weights, name, offset)
+            new = read_for(fit, X, y, weights, name, offset)
             return fit.data.targets.squeezed(describe(fit, new), 1), new.labels
         from bayesreg.inputs.dask_chunks import map_chunks
 
@@ -247,7 +250,7 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
 
             found: Any = join_chunks(_on_chunk(paired, fit, name, offset), X, y, sample_weight)
         else:
-            found = paired(fit, _read_for(fit, X, y, sample_weight, name, offset))
+            found = paired(fit, read_for(fit, X, y, sample_weight, name, offset))
         observed, predicted, weights = found
         if fit.model.family.is_binary:
             return float(np.average((observed == (predicted > 0.5))[:, 0], weights=weights))
@@ -277,7 +280,9 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         return coefficient_frame(self.fit_)
 
     def _repr_html_(self) -> str:
-        table = to_html(self._overview()) if self.__sklearn_is_fitted__() else ""
+        table = (
+            to_html(leading(self._overview(), self.fit_)) if self.__sklearn_is_fitted__() else ""
+        )
         return estimator_html_repr(self) + table
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
@@ -307,7 +312,7 @@ def fit_of[F: Fit](estimator: Estimator[F], caller: str = "This") -> F:
     return estimator.fit_
 
 
-def _read_for(fit: Fit, X: Any, y: Any, weights: Any, name: str, offset: Any = None) -> Data:
+def read_for(fit: Fit, X: Any, y: Any, weights: Any, name: str, offset: Any = None) -> Data:
     new = read_new(fit.data, X, y, weights, name, offset)
     if fit.model.has_offset and new.rows.offset is None:
         raise ValueError(
@@ -328,4 +333,4 @@ def _on_chunk(
             "Dask collections serve only family='normal' with no offset. Call X.compute() first."
         )
     light = replace(fit, data=fit.data.without_rows())
-    return lambda X, y, weights: describe(light, _read_for(light, X, y, weights, name))
+    return lambda X, y, weights: describe(light, read_for(light, X, y, weights, name))

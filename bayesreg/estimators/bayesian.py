@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg.estimators.base import Estimator, fit_of
+from bayesreg.estimators.base import Estimator, fit_of, read_for
 from bayesreg.estimators.point import PointEstimator, keywords_of
 from bayesreg.estimators.report import contrast_frame, interval_frame, scales_frame, summary_frame
-from bayesreg.inference import BayesianFit, checked, diagnostics, draw_from, fit_posterior
+from bayesreg.estimators.short_list import ShortList
+from bayesreg.inference import BayesianFit, Run, converged_run, diagnostics, fit_posterior, search
 from bayesreg.inputs import (
     FROM_FORMULA,
     Data,
@@ -24,6 +25,7 @@ from bayesreg.inputs import (
     read_groups,
     read_seed,
     require_agreement,
+    unpack,
     whole,
 )
 from bayesreg.linalg import Rows
@@ -304,10 +306,14 @@ class BayesianEstimator(Estimator[BayesianFit]):
         return self._mode(**keywords_of(mode)).adopt(mode)
 
     def to_pymc(self) -> "pm.Model":
-        """A new ``pm.Model`` of the same posterior, with the variable names of `sample`."""
+        """A new ``pm.Model`` of the same posterior, with the variable names of `sample`.
+
+        It holds the features as the ``pm.Data`` named ``"X"``, and likewise any ``"offset"``, and
+        any precisions as ``"weight"``.
+        """
         from bayesreg.inference.pymc.model import build_model
 
-        return build_model(self._proper.spec, self.fit_.data.rows)
+        return build_model(self._proper.spec, self.fit_.data.rows, self.fit_.preparation)
 
     def sample(
         self,
@@ -315,6 +321,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
         chains: int | None = None,
         *,
         sampler: str = "gibbs",
+        pointwise: bool = True,
         random_state: Any = None,
     ) -> "xr.DataTree":
         """Draw from the posterior through ``pm.sample``. The model itself does not change.
@@ -326,32 +333,106 @@ class BayesianEstimator(Estimator[BayesianFit]):
             a model that sampled in ``fit`` returns those draws.
         sampler : {"gibbs", "nuts"}, default "gibbs"
             Our step method, or PyMC's NUTS on `to_pymc` as an independent check.
+        pointwise : bool, default True
+            False leaves out the groups that have a value for each row.
         random_state : int or generator, optional
             By default the seed of the fit.
 
         Returns
         -------
         xarray.DataTree
-            For ArviZ. ``posterior`` holds ``beta``, ``intercept``, ``log_lam``, ``signal_share``,
-            ``tau`` or ``b``, the family's ``sigma``, ``nu`` or ``alpha``, and with factors
-            ``term_sd``. Where rows have high leverage, ``log_likelihood`` and
-            ``posterior_predictive`` are conditional on the other rows: ``attrs["pointwise"]`` says
-            which.
+            For ArviZ. ``posterior`` holds ``beta``, ``intercept``, ``r2``, ``log_lam``,
+            ``signal_share``, ``tau`` or ``b``, the family's ``sigma``, ``nu`` or ``alpha``, with
+            factors ``term_sd``, and last the free variables of `to_pymc`. ``prior`` and
+            ``prior_predictive`` have draws from the prior. Where rows have high leverage,
+            ``log_likelihood`` and ``posterior_predictive`` are conditional on the other rows:
+            ``attrs["pointwise"]`` says which.
         """
         from bayesreg.inference.tree import build_tree
 
-        fit, own = self._proper, self.fit_.model.method
         by_nuts = one_of("sampler", sampler, "gibbs", "nuts") == "nuts"
-        asked = random_state, draws, chains
+        run, seed = self._run((random_state, draws, chains), by_nuts)
+        return build_tree(self.fit_, run, seed, one_of("pointwise", pointwise, True, False))
+
+    def _run(self, asked: tuple[Any, Any, Any], by_nuts: bool = False) -> tuple[Run, int]:
+        """The fit's draws, or new ones if a seed, draws or chains are asked for, and the seed."""
+        fit, own = self._proper, self.fit_.model.method
         sampling = _sampling(
             *(old if new is None else new for old, new in zip(own, asked, strict=True))
         )
-        run = fit.run
-        if run is None or by_nuts or any(new is not None for new in asked):
-            run = checked(
-                fit.spec, draw_from(fit.spec, sampling, fit.data.rows if by_nuts else None)
-            )
-        return build_tree(fit, run, sampling.seed)
+        if fit.run is not None and not by_nuts and all(new is None for new in asked):
+            return fit.run, sampling.seed
+        return converged_run(fit.spec, sampling, fit.data.rows if by_nuts else None), sampling.seed
+
+    def predict_draws(
+        self,
+        X: Any,
+        kind: str = "observation",
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        random_state: Any = None,
+    ) -> "xr.DataArray":
+        """Joint draws for new rows, which give the distribution of any total or difference.
+
+        Parameters
+        ----------
+        X, sample_weight, offset
+            As for `predict`.
+        kind : {"observation", "mean"}, default "observation"
+            Draws of a new y, or of its mean. For ``"bernoulli"`` those are 0 or 1, and the
+            probability of the second class.
+        random_state : int or generator, optional
+            Seeds the noise. By default the seed of the fit does.
+
+        Returns
+        -------
+        xarray.DataArray
+            By ``chain``, ``draw``, ``obs`` and any ``target``. Each draw goes with the same one of
+            ``sample(pointwise=False)``. ``obs`` has the labels of X's rows.
+        """
+        import xarray as xr
+
+        fit, name, of_mean = self._proper, type(self).__name__, _is_mean(kind)
+        new = read_for(fit, X, None, self._precisions(sample_weight), name, offset)
+        levels = (
+            None if new.rows.unseen is None else fit.data.schema.level_numbers(unpack(X, "X"), name)
+        )
+        run, seed = self._run((None, None, None))
+        seed = seed if random_state is None else read_seed(random_state)
+        values = fit.draws_for(fit.dated(new), run, seed, of_mean=of_mean, levels=levels)
+        coords = {
+            "chain": range(len(values)),
+            "draw": range(values.shape[1]),
+            "obs": new.index.to_flat_index().rename("obs"),
+        }
+        coords |= fit.data.targets.coords
+        return xr.DataArray(fit.data.targets.squeezed(values, -1), coords, list(coords), "y")
+
+    def select(self, max_size: int | None = None, *, groups: Any = None) -> ShortList:
+        """Find a few columns that predict nearly as well as the whole model.
+
+        The posterior's fit is projected onto one more column at a time (Piironen, Paasiniemi and
+        Vehtari, 2020). A factor enters whole. The fit and the search are repeated in each of ten
+        folds, which go forward in time on dated rows, so the scores are honest.
+
+        Parameters
+        ----------
+        max_size : int, optional
+            How many columns to rank. By default 20, or a third of the rows if that is fewer.
+        groups : vector, or the name of a factor, optional
+            The folds keep each group on one side.
+
+        Returns
+        -------
+        ShortList
+        """
+        fit = self._proper
+        fit.data.targets.require_one("select")
+        fit.data.rows.require_in_memory()
+        size = None if max_size is None else whole("max_size", max_size, 1)
+        codes = None if groups is None else read_groups(fit.data, groups)
+        return ShortList.of(fit, search(fit, size, codes), type(self).__name__)
 
     def loo(self, *, groups: Any = None, assume_independent: bool = False) -> "LooResult":
         """Leave-one-out cross-validation from this one fit, with the scales relearned for each row.

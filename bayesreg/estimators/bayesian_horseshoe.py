@@ -23,7 +23,7 @@ class BayesianHorseshoe(BayesianEstimator):
         What is not given is learned.
     family, standardize, formula, missing, clip, dependence
         As for `BayesianRidge`.
-    prior_groups, fit_intercept, draws, chains, random_state
+    prior_groups, prior_mean, fit_intercept, draws, chains, random_state
         As for `BayesianLasso`.
     penalty_factor : vector or dict, optional
         It divides a column's prior variance.

@@ -19,7 +19,7 @@ class BayesianLasso(BayesianEstimator):
         ``rate = sigma / b`` is the lambda of Park and Casella (2008). What is not given is learned.
     family, r2_prior, standardize, formula, missing, clip, dependence
         As for `BayesianRidge`.
-    prior_groups, fit_intercept, penalty_factor
+    prior_groups, prior_mean, fit_intercept, penalty_factor
         As for `BayesianRidge`. By default the columns are standardised unless ``rate`` or ``b`` is
         given. Where the scale is learned, a factor's effects are normal.
     draws, chains, random_state

@@ -40,6 +40,8 @@ class BayesianRidge(BayesianEstimator):
         The intercept has a flat prior.
     penalty_factor : vector or dict, optional
         Multiplies each column's penalty: 0 gives it a flat prior, and infinity leaves it out.
+    prior_mean : vector or dict, optional
+        Shrink the coefficients towards these values, in the units of the data, in place of 0.
     draws, chains : int, default 1000 and 4
         Where ``fit`` samples, it warns if they have not converged.
     random_state : int or generator, optional

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesreg.estimators.point import PointEstimator, path_of
-from bayesreg.inputs import Data, read_penalty_factor
+from bayesreg.inputs import Data, read_by_column
 from bayesreg.model import LaplacePrior, Model
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Lasso(PointEstimator):
     squared_penalty : dict, optional
         By column: penalise its coefficients by this multiple of their squares, in place of their
         absolute values. ``BayesianLasso.map()`` does so for factors.
-    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor
+    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor, prior_mean
         As for `Ridge`.
 
     Attributes
@@ -48,7 +48,7 @@ class Lasso(PointEstimator):
 
     def to_model(self, data: Data) -> Model:
         model = super().to_model(data)
-        squares = read_penalty_factor(self.squared_penalty, data.schema, "squared_penalty", 0.0)
+        squares = read_by_column(self.squared_penalty, data.schema, "squared_penalty", 0.0)
         if squares is not None and np.isinf(squares).any():
             raise ValueError(
                 "squared_penalty must be finite. To leave a column out, use penalty_factor."
@@ -69,12 +69,13 @@ def lasso_path(
     standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
+    prior_mean: Any = None,
 ) -> "xr.Dataset":
     """Exact lasso estimates at many penalties.
 
     Parameters
     ----------
-    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor
+    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor, prior_mean
         As for `Lasso`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.

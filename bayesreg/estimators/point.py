@@ -17,7 +17,7 @@ from bayesreg.inputs import (
     non_negative,
     one_of,
     require_agreement,
-    write_penalty_factor,
+    write_by_column,
 )
 from bayesreg.model import GivenPenalty, Model, Tuning, lam_at, read_family
 from bayesreg.runtime import require_memory
@@ -134,7 +134,7 @@ class PointEstimator(Estimator[PointFit]):
 def keywords_of(fit: PointFit) -> dict[str, Any]:
     """The keywords with which an estimator makes this fit again."""
     model, schema = fit.model, fit.data.schema
-    squares = write_penalty_factor(model.squared_penalty, schema, 0.0)
+    squares = write_by_column(model.squared_penalty, schema, 0.0)
     return {
         "lam": fit.data.targets.labelled(fit.lams.copy()),
         "family": model.family
@@ -145,7 +145,8 @@ def keywords_of(fit: PointFit) -> dict[str, Any]:
         "clip": model.clip,
         "standardize": model.standardized,
         "fit_intercept": model.fit_intercept,
-        "penalty_factor": write_penalty_factor(model.penalty_factor, schema),
+        "penalty_factor": write_by_column(model.penalty_factor, schema),
+        "prior_mean": write_by_column(model.prior_mean, schema, 0.0),
         **({} if squares is None else {"squared_penalty": squares}),
     }
 

@@ -17,6 +17,7 @@ from bayesreg.runtime import Array, listed
 _WIDE_SIGMA = 4.0  # the ratio of the ends of its 95% interval
 _USUAL_TAILS = np.array([0.025, 0.975])
 _MOST_TARGETS_NOTED = _MOST_TERMS_NOTED = 5
+_MOST_SHOWN = 20
 
 
 class SummaryFrame(pd.DataFrame):
@@ -52,6 +53,21 @@ def coefficient_frame(fit: Fit) -> pd.DataFrame:
     return frame
 
 
+def leading(frame: pd.DataFrame, fit: Fit) -> pd.DataFrame:
+    """Of a table too long to show whole, the rows whose effects on the fit are the largest."""
+    if len(frame) <= _MOST_SHOWN:
+        return frame
+    totals = fit.design.totals
+    sizes = np.abs(fit.reported[0]) * totals.spread
+    if len(sizes) > 1:
+        sizes /= np.sqrt(np.maximum(totals.y_squares, 1e-300))[:, None]
+    sizes = sizes.ravel() if len(frame) == sizes.size else sizes.max(axis=0)
+    shown = frame.iloc[np.argsort(-sizes, kind="stable")[:_MOST_SHOWN]]
+    note = f"These {_MOST_SHOWN} of the {len(frame):,} coefficients move the fit the most."
+    shown.attrs["notes"] = [note, *frame.attrs["notes"]]
+    return shown
+
+
 def link_note(fit: Fit) -> str:
     if (classes := fit.data.targets.classes) is None:
         return "Effects are on the log of the mean count."
@@ -70,7 +86,13 @@ def _effects_frame(
 def contrast_frame(fit: BayesianFit, weights: Array, labels: pd.Index, prob: float) -> pd.DataFrame:
     raw = fit.centring.on_raw(weights)
     sds, bounds = zip(*(one.combine(raw, prob) for one in fit.posteriors), strict=True)
-    return _effects_frame(fit.coef @ raw.T, sds, bounds, fit.data.targets.crossed(labels), prob)
+    return _effects_frame(
+        fit.coef @ raw.T + fit.centring.shift_of(raw),
+        sds,
+        bounds,
+        fit.data.targets.crossed(labels),
+        prob,
+    )
 
 
 def scales_frame(fit: BayesianFit, prob: float) -> pd.DataFrame:
@@ -134,7 +156,7 @@ def _notes(fit: BayesianFit, posterior: Posterior, prob: float) -> list[str]:
     if totals.centred:
         at_zero = fit.centring.on_raw(np.zeros((1, fit.design.width)), intercept=1.0)
         origin = posterior.linear(Rows(at_zero, np.empty((1, 0))))
-        centre = totals.y_centre.mean[posterior.target]
+        centre = totals.y_centre.mean[posterior.target] + fit.centring.shift_of(at_zero)[0]
         intercept = stated(centre + origin.mean()[0], centre + origin.interval(prob)[0])
         notes.insert(0, f"intercept {intercept}")
     terms, lam = fit.spec.scaled_terms, fit.lams[posterior.target]

@@ -45,6 +45,8 @@ class Ridge(PointEstimator):
         The intercept is not penalised.
     penalty_factor : vector or dict, optional
         Multiplies each column's penalty: 0 leaves it unpenalised, and infinity leaves it out.
+    prior_mean : vector or dict, optional
+        Shrink the coefficients towards these values, in the units of the data, in place of 0.
 
     Attributes
     ----------
@@ -77,12 +79,13 @@ def ridge_path(
     standardize: bool | str = "auto",
     fit_intercept: bool = True,
     penalty_factor: Any = None,
+    prior_mean: Any = None,
 ) -> "xr.Dataset":
     """Ridge estimates at many penalties, from one decomposition.
 
     Parameters
     ----------
-    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor
+    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor, prior_mean
         As for `Ridge`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.

@@ -134,8 +134,8 @@ class OwnLearner(Learner):
         model, train, test = self.model, self.sample.part(fold[0]), self.sample.data.rows[fold[1]]
         if not isinstance(model.method, Tuning):
             fit = fit_model(model, train)
-            if self.resumes and isinstance(fit, BayesianFit):
-                self.model = replace(model, previous=fit.run)
+            if self.resumes and isinstance(fit, BayesianFit) and fit.run:
+                self.model = replace(model, recipes=fit.run.recipes, starts=fit.run.draws)
             return describe(fit, with_variances(fit, test, self.sample, fold, model.gap), self.prob)
         fit = fit_tuned(model, train, self.inner.folds(model.method.cv, train))
         if self.candidates is None or np.isnan(test.y).any():

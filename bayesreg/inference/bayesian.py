@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
-from bayesreg.inference.drawing import checked, draw_from
+from bayesreg.inference.drawing import converged_run
 from bayesreg.inference.draws import Run
 from bayesreg.inference.existence import (
     NoPosteriorError,
@@ -19,6 +19,7 @@ from bayesreg.inference.existence import (
     require_mode,
 )
 from bayesreg.inference.fit import Fit
+from bayesreg.inference.joint_draws import joint_draws
 from bayesreg.inference.outlook import Outlook
 from bayesreg.inference.point import PointFit
 from bayesreg.inference.posterior.base import Posterior
@@ -179,6 +180,15 @@ class BayesianFit(Fit):
             [one.log_predictive(_for_target(rows, one.target)) for one in self.posteriors]
         )
 
+    def draws_for(self, rows: Rows, run: Run, seed: int, **options: Any) -> Array:
+        """Chains x draws x rows x targets, with the ``options`` of ``joint_draws``."""
+        rng, rows = np.random.default_rng([seed, 8]), self._weighted(rows).but(unseen=rows.unseen)
+        each = (
+            joint_draws(self.spec, at, one, _for_target(rows, at), rng, **options)
+            for at, one in enumerate(run.draws)
+        )
+        return np.stack(list(each), axis=-1)
+
     def _weighted(self, rows: Rows) -> Rows:
         """New rows have the mean training precision, unless they bring their own."""
         totals, weights, unseen = self.design.totals, rows.weights, rows.unseen
@@ -188,7 +198,7 @@ class BayesianFit(Fit):
         if not weights.all():
             raise ValueError("A new row of zero sample_weight has no predictive distribution.")
         loads = None if unseen is None else self.spec.unseen_loads(unseen)
-        return rows.but(X=self.prepared(rows).X, weights=weights, unseen=loads)
+        return self.prepared(rows).but(weights=weights, unseen=loads)
 
     def _over_rows(self, rows: Rows, describe: Callable[[Posterior, Rows], Array]) -> Array:
         """``describe`` each target's posterior on blocks of new rows, with targets on axis 1."""
@@ -248,7 +258,7 @@ def posterior_from(
 
 
 def needed_run(spec: Spec, sampling: Sampling) -> Run | None:
-    return None if spec.is_exact else checked(spec, draw_from(spec, sampling))
+    return None if spec.is_exact else converged_run(spec, sampling)
 
 
 def posterior_of(spec: Spec, run: Run | None, target: int) -> Posterior:

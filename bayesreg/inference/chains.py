@@ -20,29 +20,23 @@ _STARTS = 40
 
 
 def chosen_chain(spec: Spec, target: int) -> Any:
-    """The cheapest one whose recorded draws are nearly independent, or the previous window's."""
-    previous = spec.model.previous
-    if (
-        previous is None
-        or previous.sampler == LevelKernel.name
-        or isinstance(spec.design, LevelDesign)
-    ):
+    """The cheapest one whose recorded draws are nearly independent, or that of a like posterior."""
+    recipes, starts = spec.model.recipes, spec.model.starts
+    if not recipes or recipes[target][0] is LevelKernel or isinstance(spec.design, LevelDesign):
         return _chain(spec, target, choose_kernel)
-    kind, thin = previous.recipes[target]
+    kind, thin = recipes[target]
 
     def as_before(
         problem: Problem, scales: Scales, prior: Prior, pilot: State, terms: Any = None
     ) -> Any:
         return kind(problem, ShareHyperprior(scales), prior, pilot, thin, terms=terms)
 
-    draws, count = (
-        previous.draws[target].thinned(_STARTS).pooled(),
-        len(spec.hierarchy.terms) if spec.hierarchy else 0,
-    )
-    if (
-        draws.multipliers.shape[-1] != count or not draws.theta(spec.design).all()
-    ):  # a column woke up
-        return _chain(spec, target, choose_kernel)
+    if starts is None:
+        return _chain(spec, target, as_before)
+    draws = starts[target].thinned(_STARTS).pooled()
+    count = len(spec.hierarchy.terms) if spec.hierarchy else 0
+    if draws.multipliers.shape[-1] != count or not draws.theta(spec.design).all():
+        return _chain(spec, target, choose_kernel)  # a column that was constant now varies
     return _Resumed(_chain(spec, target, as_before), spec.states(draws, np.random.default_rng(0)))
 
 

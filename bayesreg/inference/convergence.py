@@ -32,20 +32,21 @@ def diagnostics(spec: Spec, run: Run) -> pd.DataFrame:
     return pd.DataFrame({"r_hat": r_hat, "ess_bulk": ess}, index)
 
 
-def warn_if_unconverged(table: pd.DataFrame, run: Run) -> None:
-    faults = []
-    r_hat, ess = table["r_hat"], table["ess_bulk"]
+def faults(table: pd.DataFrame, run: Run) -> list[str]:
+    found, r_hat, ess = [], table["r_hat"], table["ess_bulk"]
     if divergences := np.sum(run.stats.get("diverging", 0)):
-        faults.append(f"{divergences} transitions were divergences")
+        found.append(f"{divergences} transitions were divergences")
     if r_hat.max() > _HIGHEST_R_HAT:
-        faults.append(f"the chains disagree (R-hat {r_hat.max():.3f} for {r_hat.idxmax()})")
+        found.append(f"the chains disagree (R-hat {r_hat.max():.3f} for {r_hat.idxmax()})")
     if ess.isna().all():
-        faults.append("there are too few draws to estimate the ESS")
+        found.append("there are too few draws to estimate the ESS")
     elif ess.min() < _LEAST_ESS:
-        faults.append(f"the bulk ESS is low ({ess.min():.0f} for {ess.idxmin()})")
-    if faults:
+        found.append(f"the bulk ESS is low ({ess.min():.0f} for {ess.idxmin()})")
+    return found
+
+
+def warn_if_unconverged(table: pd.DataFrame, run: Run) -> None:
+    if found := faults(table, run):
         remedy = "Raise draws" + (", or use the default sampler" if run.sampler == "nuts" else "")
-        warn(
-            f"The draws may not represent the posterior: {'; '.join(faults)}. {remedy}.",
-            ConvergenceWarning,
-        )
+        message = f"The draws may not represent the posterior: {'; '.join(found)}. {remedy}."
+        warn(message, ConvergenceWarning)

@@ -1,16 +1,20 @@
 """Drawing from a posterior, and judging the draws."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from bayesreg.inference.convergence import diagnostics, warn_if_unconverged
-from bayesreg.inference.draws import Run
+import numpy as np
+
+from bayesreg.inference.convergence import diagnostics, faults, warn_if_unconverged
+from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.posterior.exact import IndependentDraws, RidgePosterior
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Rows
 from bayesreg.model import Sampling
 from bayesreg.runtime import require_memory
 
+_FULL_RUN, _MOST_STRETCHES, _HOPELESS_ESS = 4000, 4, 80
 _COPIES_OF_DRAWS = 6  # PyMC's traces, its tree, and ours in the user's units
 
 
@@ -46,9 +50,37 @@ def draw_from(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> 
         raise
 
 
-def checked(spec: Spec, run: Run) -> Run:
-    """The run with its diagnostics, after a warning if they are bad."""
-    table = diagnostics(spec, run)
+def converged_run(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> Run:
+    """A run with its diagnostics, after a warning if they are bad.
+
+    The trials aim at little more than enough mixing. So where a full-length run just fails, each
+    chain gets another stretch as long, and keeps every second draw.
+    """
+    run = draw_from(spec, sampling, nuts_rows)
+    table, parts = diagnostics(spec, run), [run.draws]
+    is_full = (
+        nuts_rows is None and not spec.is_exact and sampling.draws * sampling.chains >= _FULL_RUN
+    )
+    while (
+        is_full
+        and faults(table, run)
+        and len(parts) < _MOST_STRETCHES
+        and table["ess_bulk"].min() > _HOPELESS_ESS
+    ):
+        again = replace(spec, model=replace(spec.model, recipes=run.recipes))
+        parts.append(
+            draw_from(
+                again, sampling._replace(seed=[*np.ravel(sampling.seed), 11, len(parts)])
+            ).draws
+        )
+        joined = [
+            Draws(*(np.concatenate(each, axis=1) for each in zip(*own, strict=True)))
+            for own in zip(*parts, strict=True)
+        ]
+        run = run._replace(
+            draws=[Draws(*map(np.ascontiguousarray, one.every(len(parts)))) for one in joined]
+        )
+        table = diagnostics(spec, run)
     warn_if_unconverged(table, run)
     return run._replace(table=table)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg.linalg import Design
+from bayesreg.linalg import Design, Matrix, centred_product
 from bayesreg.model import Noise
 from bayesreg.runtime import Array
 
@@ -35,7 +35,7 @@ class Draws(NamedTuple):
 
     @property
     def noise(self) -> Noise:
-        return Noise(self.sigma, self.shape[..., 0])
+        return Noise(self.sigma, self.shape[..., 0] if self.shape.shape[-1] else 1.0)
 
     def theta(self, design: Design) -> Array:
         return self.beta[..., design.scaling.penalised] * design.scaling.divisor
@@ -63,3 +63,10 @@ class Run(NamedTuple):
     stats: dict[str, np.ndarray]
     table: pd.DataFrame | None = None  # its diagnostics, once they are known
     recipes: tuple[Any, ...] = ()  # how each target's kernel was made, for the next window's
+
+
+def linear_draws(design: Design, draws: Draws, X: Matrix) -> Array:
+    """Rows x pooled draws of the linear predictor, less y's centre and any offset."""
+    eta = centred_product(X, design.totals.x_centre, draws.beta.T)
+    eta += draws.level
+    return eta

@@ -52,9 +52,9 @@ def target_of(spec: Spec) -> Target:
 
 
 def family_chain(spec: Spec) -> FamilyKernel:
-    target, previous = target_of(spec), spec.model.previous
+    target, recipes = target_of(spec), spec.model.recipes
     null = null_fit(spec.family, spec.design, target.X, target.y, target.weights, target.offset)
-    return tuned_kernel(target, null, previous and previous.recipes[0])
+    return tuned_kernel(target, null, recipes[0] if recipes else None)
 
 
 def working_residuals(spec: Spec) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ class ModePath:
         self.model, self.rows, self.design, self.accuracy = model, rows, design, accuracy
         self._data = rows.y[:, 0], rows.precisions, rows.offsets
         self.null = null_fit(model.family, design, rows.X, *self._data)
-        self._walks: dict[bool, _Walk] = {}
+        self._walks: dict[bool, _Solver] = {}
 
     def grid(self) -> Array:
         """As ``Penalty.grid``."""
@@ -68,13 +68,15 @@ class ModePath:
         theta, flat = (
             np.empty((len(lams), len(one))) for one in (self.design.norms, self.null.flat)
         )
-        shapes, solutions = np.empty(len(lams)), {}
+        shapes, solutions = np.empty(len(lams)), dict[int, Any]()
         for is_free in False, True:
             (chosen,) = np.nonzero((lams == 0) == is_free)
             if len(chosen := chosen[np.argsort(-lams[chosen])]):
                 walk = self._walk(is_free)
                 solutions |= {at: walk.solve(lams[at]) for at in chosen.tolist()}
-                values, shapes[chosen] = zip(*map(solutions.get, chosen.tolist()), strict=True)
+                values, shapes[chosen] = zip(
+                    *(solutions[at] for at in chosen.tolist()), strict=True
+                )
                 theta[chosen], flat[chosen] = walk.coordinates.outward(np.array(values))
 
         def df() -> Array:
@@ -83,9 +85,9 @@ class ModePath:
 
         return Estimate(*self.design.unscale(theta, flat), shapes, df)
 
-    def _walk(self, is_free: bool) -> "_Walk":
+    def _walk(self, is_free: bool) -> "_Solver":
         if is_free not in self._walks:
-            self._walks[is_free] = _Walk(self, is_free)
+            self._walks[is_free] = _Solver(self, is_free)
         return self._walks[is_free]
 
     def losses(self, lams: Array, test: Rows) -> Array:
@@ -98,7 +100,7 @@ class ModePath:
         )[:, None]
 
 
-class _Walk:
+class _Solver:
     """A solver with its coordinates. One that ``is_free`` serves a penalty of 0 alone."""
 
     def __init__(self, path: ModePath, is_free: bool) -> None:

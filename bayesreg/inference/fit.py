@@ -13,8 +13,6 @@ from bayesreg.linalg import Design, Rows, Summary, centred_product, row_squares
 from bayesreg.model import Centring, Model, Preparation
 from bayesreg.runtime import Array, Indices, blocks
 
-_FAR_OFFSET = 1e4  # in standard deviations
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(ABC):
@@ -63,7 +61,8 @@ class Fit(ABC):
 
     def linear(self, rows: Rows) -> Array:
         """The linear predictor, at these coefficients."""
-        X, totals = self.prepared(rows).X, self.design.totals
+        rows, totals = self.prepared(rows), self.design.totals
+        X = rows.X
         if self._is_far:  # centre first, or the intercept and X would cancel each other's digits
             parts = [
                 centred_product(X[at], totals.x_centre, self.coef.T) for at in blocks(*X.shape)
@@ -72,7 +71,7 @@ class Fit(ABC):
             fitted += totals.y_centre.origin
         else:
             fitted = X @ self.coef.T + self.intercept
-        return fitted if rows.offset is None else fitted + rows.offset
+        return fitted if rows.offset is rows.anchor is None else fitted + rows.offsets[:, None]
 
     def spread_of(self, features: Indices) -> float:
         """The sd over the training rows of these features' part in the fit, pooled over targets."""
@@ -102,6 +101,4 @@ class Fit(ABC):
 
     @cached_property
     def _is_far(self) -> bool:
-        totals = self.design.totals
-        far = totals.weight * totals.x_centre.mean**2 > _FAR_OFFSET**2 * totals.x_squares
-        return bool(np.any(far & (totals.x_squares > 0)))
+        return self.design.totals.is_far

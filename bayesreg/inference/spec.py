@@ -235,6 +235,39 @@ class Spec:
             form[..., 0] = prior.floor + np.exp(values[LOG_SHAPE])
         return Draws(beta, level, sigma, scale, multipliers, form)
 
+    def free_variables(
+        self, draws: Draws, rng: np.random.Generator, target: int
+    ) -> dict[str, Array]:
+        """PyMC's free variables that go with these pooled draws, on their own scales."""
+        design, plain = self.design, replace(self, tempered=())
+        basis = np.vstack([design.flat_slopes, design.flat_level])
+        flat = (
+            np.column_stack([draws.beta[:, design.scaling.unpenalised], draws.level])
+            @ np.linalg.pinv(basis).T
+        )
+        states = FamilyState(*self.states(draws, rng), flat, draws.shape.sum(axis=1))
+        point = plain.to_point(states, rng, target)
+        return {
+            name.removesuffix("_log__"): np.exp(values) if name.endswith("_log__") else values
+            for name, values in point.items()
+        }
+
+    @cached_property
+    def free_coords(self) -> dict[str, Any]:
+        """The labels of the free variables' axes."""
+        penalised, (own, levels) = self.schema.feature_labels[self.design.scaling.penalised], self.own_columns
+        flat = np.arange(len(self.design.coupling))
+        return {**self.coords, "penalised": penalised[own], "level": penalised[levels], "flat_direction": flat}
+
+    @cached_property
+    def free_dims(self) -> dict[str, tuple[str, ...]]:
+        """Of each free variable that ``variables`` lacks."""
+        vectors = dict.fromkeys(self.prior.free_names, "penalised")
+        vectors |= {"multiplier": "term", "unit_effect": "level", "flat": "flat_direction"}
+        scalars = {"log_relative_sigma": sigma_is_free(self.scales), LOG_SHAPE: self.family.shape is None}
+        found: dict[str, tuple[str, ...]] = {name: (dim,) for name, dim in vectors.items() if len(self.free_coords.get(dim, ()))}
+        return found | {name: () for name, is_free in scalars.items() if is_free}
+
     def variables(self, draws: Draws, target: int) -> dict[str, Array]:
         """The variables that users see, by name."""
         if self.tempered:

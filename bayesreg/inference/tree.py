@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import special, stats
 
 from bayesreg.inference.bayesian import BayesianFit
+from bayesreg.inference.completion import completed_groups
 from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.groups import deferred, draws_group, posterior_group
 from bayesreg.inference.loo.pointwise import (
@@ -29,43 +30,36 @@ from bayesreg.runtime import Array
 _QUICK_CELLS, _MOST_CELLS = 8e6, 1e8
 
 
-def build_tree(fit: BayesianFit, run: Run, seed: int) -> xr.DataTree:
+def build_tree(fit: BayesianFit, run: Run, seed: int, pointwise: bool = True) -> xr.DataTree:
     """The groups that have a value for each row need the rows in memory."""
     spec, data, draws = fit.spec, fit.data, run.draws
     attrs = {"penalty_applies_to": fit.model.columns_note, "sampler": run.sampler}
-    attrs["pointwise"], groups, stride = "none: the rows are not in memory", {}, 1
-    if data.rows.in_memory:
+    has_rows, integrated, groups, stride = pointwise and data.rows.in_memory, False, {}, 1
+    attrs["pointwise"] = "none: the rows are not in memory" if pointwise else "none"
+    if has_rows:
         # ArviZ pairs the groups draw by draw, so where one must be thinned, all are.
         stride = draws[0].stride(max(int(_MOST_CELLS / data.rows.y.size), FEWEST_DRAWS))
         draws = [one.every(stride) for one in draws]
         integrated = not spec.tempered and _needs_integration(fit)
         attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
         groups = _row_groups(fit, draws, integrated, seed, attrs["pointwise"])
-        if integrated:
-            attrs["p_loo"] = "az.loo(tree).p is too low here. Use model.loo().p"
-        else:
-            groups["log_prior"] = draws_group(
-                spec, [_log_prior(spec.of_target(at), one) for at, one in enumerate(draws)]
-            )
+    if integrated:
+        attrs["p_loo"] = "az.loo(tree).p is too low here. Use model.loo().p"
+    else:
+        densities = [_log_prior(spec.of_target(at), one) for at, one in enumerate(draws)]
+        groups["log_prior"] = draws_group(spec, densities)
     if spec.tempered:
         attrs["dependence"] = "the likelihood is tempered, so az.loo does not apply"
     if stride > 1:
         attrs["thinning"] = f"1 draw in {stride} is kept, since there are so many rows"
-    groups["posterior"] = posterior_group(spec, draws)
+    posterior = posterior_group(spec, draws)
     if run.stats:
-        sizes = {
-            name: (("chain", "draw"), values[:, ::stride]) for name, values in run.stats.items()
-        }
-        coords = {dim: groups["posterior"][dim] for dim in ("chain", "draw")}
-        groups["sample_stats"] = xr.Dataset(sizes, coords)
-    if spec.scales.learns_ratio:
-        shares = np.random.default_rng([seed, 5]).beta(
-            *spec.prior.share, (len(draws), *draws[0].sigma.shape)
+        stats = {name: (("chain", "draw"), one[:, ::stride]) for name, one in run.stats.items()}
+        groups["sample_stats"] = xr.Dataset(
+            stats, {dim: posterior[dim] for dim in ("chain", "draw")}
         )
-        groups["prior"] = draws_group(spec, [{"signal_share": share} for share in shares])
-    return xr.DataTree.from_dict(
-        {"/": xr.Dataset(attrs=attrs), "posterior": groups["posterior"], **groups}
-    )
+    groups |= completed_groups(fit, draws, posterior, seed, has_rows)
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), "posterior": None, **groups})
 
 
 def _needs_integration(fit: BayesianFit) -> bool:
@@ -99,7 +93,7 @@ def _row_groups(
         "label": ("obs", _label_text(data)),
     }
     if data.rows.offset is not None:
-        constants["offset"] = "obs", data.rows.offsets.copy()
+        constants["offset"] = "obs", data.rows.offset[:, 0].copy()
     observed = xr.Dataset(
         {"y": by_row(data, data.rows.y.astype(values.dtype("posterior_predictive")))}
     )

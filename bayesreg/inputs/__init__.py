@@ -3,7 +3,7 @@
 from bayesreg.inputs.alignment import Aligner
 from bayesreg.inputs.cells import to_floats
 from bayesreg.inputs.classes import warn_if_two_valued
-from bayesreg.inputs.columns import Schema
+from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import is_dask, is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import date_levels, index_times, parse_times, rising_dates
@@ -29,17 +29,18 @@ from bayesreg.inputs.learned import (
 from bayesreg.inputs.reading import FROM_FORMULA, read_groups, read_new
 from bayesreg.inputs.settings import (
     by_feature,
+    finite,
     non_negative,
     one_of,
     positive,
     probability,
+    read_by_column,
     read_contrasts,
-    read_penalty_factor,
     read_prior_groups,
     read_seed,
     require_agreement,
     whole,
-    write_penalty_factor,
+    write_by_column,
 )
 from bayesreg.inputs.targets import Targets
 from bayesreg.inputs.training import read_data, read_labels

@@ -183,6 +183,16 @@ class Schema:
         is_large = count > MANY_LEVELS or count * len(frame) > _MOST_DENSE_CELLS
         return matrix if is_large else np.asarray(matrix), unseen
 
+    def level_numbers(self, table: Unpacked, owner: str) -> Indices:
+        """Rows x factors: a number for each distinct level, seen or not."""
+        values = (
+            self.formula.evaluate(as_frame(table))[0]
+            if self.formula
+            else self._select(table, owner)
+        )
+        frame = pd.DataFrame(values)
+        return np.column_stack([as_factor(frame.iloc[:, at]).cat.codes + 1 for at in self.levels])
+
     def _indicators(
         self, frame: pd.DataFrame, slopes: dict[int, Array], owner: str
     ) -> tuple[Any, Array | None]:

@@ -1,6 +1,6 @@
 """Checks of the numbers and options that users set."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from numbers import Integral, Real
 from typing import Any
@@ -45,6 +45,14 @@ def non_negative(name: str, values: Any) -> Array:
     return array.astype(float).reshape(-1)
 
 
+def finite(name: str, values: Any) -> Array:
+    """The same, for numbers of either sign."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf" or array.ndim > 1 or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite numbers, not {values!r}.")
+    return array.astype(float).reshape(-1)
+
+
 def require_agreement(name: str, given: float, implied: float, formula: str) -> None:
     if not np.isclose(given, implied, rtol=1e-9, atol=0):
         raise ValueError(
@@ -52,15 +60,19 @@ def require_agreement(name: str, given: float, implied: float, formula: str) -> 
         )
 
 
-def read_penalty_factor(
-    factors: Any, schema: Schema, name: str = "penalty_factor", default: float = 1.0
+def read_by_column(
+    factors: Any,
+    schema: Schema,
+    name: str = "penalty_factor",
+    default: float = 1.0,
+    check: Callable[[str, Any], Array] = non_negative,
 ) -> Array | None:
     """One factor for each feature, from one for each column or feature, in order or by label."""
     if factors is None:
         return None
     if isinstance(factors, Mapping | pd.Series):
-        return _by_label(factors, schema, name, default)
-    factors = non_negative(name, factors)
+        return _by_label(factors, schema, name, default, check)
+    factors = check(name, factors)
     if len(factors) == schema.width:
         return factors.repeat(schema.spans)
     if len(factors) != schema.spans.sum():
@@ -71,7 +83,7 @@ def read_penalty_factor(
     return factors
 
 
-def write_penalty_factor(factors: Array | None, schema: Schema, default: float = 1.0) -> Any:
+def write_by_column(factors: Array | None, schema: Schema, default: float = 1.0) -> Any:
     """A keyword that gives these factors, by label where the columns have labels."""
     if factors is None or schema.columns is None:
         return copy(factors)
@@ -131,13 +143,19 @@ def by_feature(name: str, given: Any, features: pd.Index) -> Array:
     return values.astype(float)
 
 
-def _by_label(factors: Mapping | pd.Series, schema: Schema, name: str, default: float) -> Array:
+def _by_label(
+    factors: Mapping | pd.Series,
+    schema: Schema,
+    name: str,
+    default: float,
+    check: Callable[[str, Any], Array],
+) -> Array:
     result, sources = (
         np.full(len(schema.features), default),
         np.arange(schema.width).repeat(schema.spans),
     )
     for label, factor in factors.items():
-        (factor,) = non_negative(name, factor)
+        (factor,) = check(name, factor)
         if label in schema.names:
             result[sources == schema.names.get_loc(label)] = factor
         elif label in schema.features:

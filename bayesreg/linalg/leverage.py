@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 from bayesreg.linalg.design import Design, Rotated
 from bayesreg.linalg.rows import Rows
 from bayesreg.linalg.summary import column_squares, row_squares
-from bayesreg.runtime import Array
+from bayesreg.runtime import Array, tracked
 
 
 class Geometry(NamedTuple):
@@ -116,7 +116,7 @@ def mixed_terms(rows: Geometry, rotated: Rotated, variances: Array, target: int)
     sides = np.asfortranarray(np.column_stack([rows.basis.T, components[:, target]]))
     complement, residual = np.empty((2, len(variances), len(rows.basis)))
     misfit, log_det = np.empty((2, len(variances)))
-    for draw, variance in enumerate(variances):
+    for draw, variance in enumerate(tracked(variances, len(variances), "Scoring the rows")):
         root = covariance_root(directions, variance)
         solved, log_det[draw] = (
             blas.dtrsm(1.0, root, sides, trans_a=1),

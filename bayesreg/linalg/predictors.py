@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesreg.linalg.vectors import dot, fill, subtract_four, subtract_multiple
+from bayesreg.linalg.vectors import dot, dot_four, fill, subtract_four, subtract_multiple
 from bayesreg.runtime import Array, Indices
 from bayesreg.runtime.compilation import jit, vectorised
 
@@ -115,11 +115,7 @@ def column_dots(X: Predictors, columns: Indices, vector: Array, products: Array)
             products[at] = column_dot(X, columns[at], vector)
             at += 1
             continue
-        first, second, third, fourth = _four(X, columns, at)
-        a = b = c = d = 0.0
-        for i in range(len(vector)):
-            a, b = a + first[i] * vector[i], b + second[i] * vector[i]
-            c, d = c + third[i] * vector[i], d + fourth[i] * vector[i]
+        a, b, c, d = dot_four(vector, _four(X, columns, at))
         products[at], products[at + 1], products[at + 2], products[at + 3] = a, b, c, d
         at += 4
 

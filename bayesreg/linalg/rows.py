@@ -18,7 +18,7 @@ class Rows:
     New rows may have levels that X has no column for. ``unseen`` then has a column for each factor,
     which holds what would multiply such a level's effect. If they are dated, ``variances`` has
     a column for each target, which multiplies their noise variance. The ``offset`` is one column,
-    which is added to the linear predictor.
+    which is added to the linear predictor. So is the ``anchor``, the fit at the prior's mean.
     """
 
     X: Matrix
@@ -27,6 +27,7 @@ class Rows:
     unseen: Array | None = None
     variances: Array | None = None
     offset: Array | None = None
+    anchor: Array | None = None
 
     in_memory: ClassVar[bool] = True
 
@@ -34,7 +35,7 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, rows: Selection) -> "Rows":
-        optional = self.weights, self.unseen, self.variances, self.offset
+        optional = self.weights, self.unseen, self.variances, self.offset, self.anchor
         return Rows(
             self.X[rows], self.y[rows], *(None if one is None else one[rows] for one in optional)
         )
@@ -45,12 +46,14 @@ class Rows:
 
     @property
     def offsets(self) -> Array:
-        return np.zeros(len(self)) if self.offset is None else self.offset[:, 0]
+        """All of the linear predictor that is known beforehand."""
+        known = (one[:, 0] for one in (self.offset, self.anchor) if one is not None)
+        return sum(known, np.zeros(len(self)))
 
     @property
     def net(self) -> Array:
-        """y less the offset, which is what a model without a link fits."""
-        return self.y if self.offset is None else self.y - self.offset
+        """y less the ``offsets``, which is what a model without a link fits."""
+        return self.y if self.offset is self.anchor is None else self.y - self.offsets[:, None]
 
     def but(self, **changes: Any) -> "Rows":
         """With some fields changed, and no cache."""
@@ -67,7 +70,9 @@ class Rows:
         weights, offset = (
             None if one is None else one.copy() for one in (self.weights, self.offset)
         )
-        return Rows(self.X.copy(order="K"), self.y.copy(), weights, offset=offset)
+        return Rows(
+            self.X.copy(order="K"), self.y.copy(), weights, offset=offset, anchor=self.anchor
+        )
 
     def summarise(self, centred: bool) -> Summary:
         method: Any = summarise_split if isinstance(self.X, SplitMatrix) else summarise

@@ -17,6 +17,7 @@ EPS = float(np.finfo(np.float64).eps)
 _LEAST_RECIPROCAL_CONDITION = 1e-6
 _LEAST_UNEXPLAINED = 1e-5
 _MANY_CELLS = 100_000
+_FAR_OFFSET = 1e4
 
 type _Blocks = Callable[[], Iterator[tuple[Array, Array]]]
 
@@ -60,6 +61,12 @@ class Totals(NamedTuple):
     def spread(self) -> Array:
         """Each column's weighted standard deviation (ddof 0), or root mean square if uncentred."""
         return np.sqrt(self.x_squares / self.weight)
+
+    @property
+    def is_far(self) -> bool:
+        """Whether some column's mean is so many of its sds from 0 that sums would lose digits."""
+        far = self.weight * self.x_centre.mean**2 > _FAR_OFFSET**2 * self.x_squares
+        return bool(np.any(far & (self.x_squares > 0)))
 
     def lift(self, vectors: Array, weights: Array | None) -> Array:
         """Turn columns indexed like the rows of a reflected ``root`` into ones indexed by row."""

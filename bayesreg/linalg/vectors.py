@@ -17,6 +17,18 @@ def dot(left: Array, right: Array) -> float:
 
 
 @vectorised
+def dot_four(
+    left: Array, rows: tuple[Array, Array, Array, Array]
+) -> tuple[float, float, float, float]:
+    first, second, third, fourth = rows
+    a = b = c = d = 0.0
+    for i in range(len(left)):
+        a, b = a + first[i] * left[i], b + second[i] * left[i]
+        c, d = c + third[i] * left[i], d + fourth[i] * left[i]
+    return a, b, c, d
+
+
+@vectorised
 def subtract_multiple(target: Array, multiple: float, source: Array) -> None:
     """Subtract ``multiple * source`` from ``target``."""
     for i in range(len(target)):

@@ -72,21 +72,24 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
     squared_penalty: Array | None = None
     clip: float | None = None
     is_dependent: bool = False  # dated rows are tempered, and their variance may change
+    prior_mean: Array | None = None
     has_offset: bool = False
     null_variance: float = 1.0  # which stands for sigma squared in the signal's share, without one
-    previous: Any = None  # the ``Run`` of the window before, which chains then start from
+    recipes: tuple[Any, ...] = ()  # the kernels that suited a like posterior, which saves trials
+    starts: Any = None  # its ``Draws``, if the chains may start from them
     gap: int = 0  # dates between the last training row and the first forecast
 
     @property
     def learns_from_rows(self) -> bool:
-        """Whether X is changed in a way that each fold must learn for itself."""
-        return self.imputes or self.clip is not None
+        """Whether the rows are changed in a way that each fold must repeat for itself."""
+        return self.imputes or self.clip is not None or self.prior_mean is not None
 
     def prepared(self, data: Data) -> tuple[Data, Preparation | None]:
         if not self.learns_from_rows:
             return data, None
         data.rows.require_in_memory()
         preparation = Preparation.of(data.rows, self.numeric, self.imputes, self.clip)
+        preparation = preparation._replace(prior_mean=self.prior_mean)
         return replace(data, rows=preparation(data.rows)), preparation
 
     @property
@@ -180,7 +183,7 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
             for term in self.terms
             if not is_sparse or (squared is not None and squared[term.features].all())
         )
-        return Centring.of(terms, totals)
+        return Centring.of(terms, totals)._replace(shift=self.prior_mean)
 
     def resolved(self, design: Design) -> Self:
         """With the defaults that depend on the size of the data filled in."""

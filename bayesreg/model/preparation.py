@@ -9,14 +9,20 @@ from bayesreg.runtime import Array, Indices
 
 
 class Preparation(NamedTuple):
-    """The numeric ``features`` are limited to their ``bounds``, and a gap takes its ``fill``."""
+    """The numeric ``features`` are limited to their ``bounds``, and a gap takes its ``fill``.
+
+    The fit at the ``prior_mean`` is then set aside, so that every prior is centred on 0.
+    """
 
     features: Indices
     fill: Array | None
     bounds: Array | None
+    prior_mean: Array | None = None
 
     @classmethod
     def of(cls, rows: Rows, features: Indices, imputes: bool, clip: float | None) -> "Preparation":
+        if not imputes and clip is None:
+            return cls(features[:0], None, None)
         values, bounds = take_columns(rows.X, features), None
         if clip is not None:
             bounds = _bounds(values, clip)
@@ -29,7 +35,10 @@ class Preparation(NamedTuple):
             values = np.clip(values, *self.bounds)
         if self.fill is not None:
             values = np.where(np.isnan(values), self.fill, values)
-        return rows.but(X=with_columns(rows.X, self.features, values))
+        X = with_columns(rows.X, self.features, values) if len(self.features) else rows.X
+        return rows.but(
+            X=X, anchor=None if self.prior_mean is None else X @ self.prior_mean[:, None]
+        )
 
 
 def _means(values: Array, weights: Array) -> Array:

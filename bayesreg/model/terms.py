@@ -58,10 +58,14 @@ def make_terms(
 
 
 class Centring(NamedTuple):
-    """Reports each level as its difference from the mean of its factor's observed levels."""
+    """Reports each level as its difference from the mean of its factor's observed levels.
+
+    Raw slopes are measured from the prior's mean, the ``shift``, which is first added back.
+    """
 
     terms: tuple[Term, ...] = ()
     observed: tuple[Indices, ...] = ()
+    shift: Array | None = None
 
     @classmethod
     def of(cls, terms: Iterable[Term], totals: Totals) -> "Centring":
@@ -74,6 +78,7 @@ class Centring(NamedTuple):
     def report(self, raw: Array) -> tuple[Array, Any]:
         """Slopes, on the last axis, with the factors' means moved out, and the intercept's gain."""
         gain: Any = 0.0
+        raw = raw if self.shift is None else raw + self.shift
         slopes = raw.copy() if self.terms else raw
         for term, seen in zip(self.terms, self.observed, strict=True):
             span = slice(term.features[0], term.features[-1] + 1)  # a factor's are adjacent
@@ -95,8 +100,13 @@ class Centring(NamedTuple):
             ]
         return raw
 
+    def shift_of(self, weights: Array) -> Array:
+        """What the prior's mean adds to these combinations of the raw slopes."""
+        return np.zeros(len(weights)) if self.shift is None else weights @ self.shift
+
     @property
     def changed(self) -> Indices:
         """The features whose reported slope is not the raw one."""
         parts = [np.append(term.features, term.mean_to or 0) for term in self.terms]
-        return np.setdiff1d(np.concatenate([np.empty(0, np.intp), *parts]), INTERCEPT)
+        shifted = np.flatnonzero([] if self.shift is None else self.shift)
+        return np.setdiff1d(np.concatenate([shifted, *parts]), INTERCEPT)

@@ -7,6 +7,7 @@ from bayesreg.plots.estimates import coefficients, compare_map, stability
 from bayesreg.plots.forecasts import coefficient_history, gain
 from bayesreg.plots.geometry import constraint, shrinkage, thresholding
 from bayesreg.plots.penalty import bias_variance, cv_curve, path
+from bayesreg.plots.short_list import selection
 
 __all__ = [
     "bias_variance",
@@ -17,6 +18,7 @@ __all__ = [
     "cv_curve",
     "gain",
     "path",
+    "selection",
     "shrinkage",
     "stability",
     "thresholding",

@@ -15,6 +15,7 @@ VECTORISED: dict[str, Any] = LEAN | {"fastmath": {"reassoc", "contract"}}
 
 # These stay plain Python functions, and are compiled into each compiled function that calls them.
 compiled = register_jitable(**LEAN)
+inlined = register_jitable(forceinline=True, **LEAN)
 vectorised = register_jitable(no_cfunc_wrapper=True, **VECTORISED)
 
 

@@ -34,4 +34,5 @@ def tracked[T](items: Iterable[T], total: int, description: str) -> Iterator[T]:
             from rich.progress import track
 
             console = Console(stderr=True)
-            yield from track(remaining, description, total, completed=done, console=console)
+            with nested():
+                yield from track(remaining, description, total, completed=done, console=console)

@@ -8,7 +8,16 @@ import numpy as np
 from bayesreg.linalg import Problem
 from bayesreg.model import Prior, Scales, as_normal
 from bayesreg.runtime import Array
-from bayesreg.sampling.kernel import BlockKernel, CoordinateKernel, Kernel, joint_kernel_for
+from bayesreg.sampling.kernel import (
+    BlockKernel,
+    CollapsedKernel,
+    CoordinateKernel,
+    GlancingKernel,
+    Kernel,
+    MarginalKernel,
+    SparinglyCollapsedKernel,
+    joint_kernel_for,
+)
 from bayesreg.sampling.share import ShareHyperprior, log_posterior_drop
 from bayesreg.sampling.state import State
 from bayesreg.sampling.terms import Terms
@@ -16,9 +25,13 @@ from bayesreg.sampling.terms import Terms
 # With 4 chains of 1000 draws whose autocorrelation time is t, a parameter's R-hat exceeds 1.01 when
 # a chi-square on 7 degrees of freedom exceeds 77 / t. At t = 2 that is 2 parameters in a million.
 _TARGET_TIME = 1.6
+# At t = 3.6 it is 3 in a thousand. That will do where draws are dear and only a few parameters
+# are so slow, since a run that fails is extended.
+_THRIFTY_TIME, _DEAR_DRAW_SECONDS, _FEW_PARAMETERS = 3.6, 3e-4, 10
+_MANY_COLUMNS, _LEAST_MARGINAL_THINNING = 20, 16  # for each row; cycles to a draw
 _TRUSTED_TIME = 3.0  # from a longer time, the thinning is extrapolated too far to go unchecked
 _MODE_MARGIN = 1.3  # a short trial underrates rare jumps between modes
-SCALES_LEEWAY = 1.7
+_SCALES_LEEWAY = 1.7  # the terms' scales are too few for a chance R-hat above the limit
 _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
@@ -39,11 +52,15 @@ def choose_kernel(
     """
     hyperprior = ShareHyperprior(scales)
     joint: Kernel = joint_kernel_for(problem)(problem, hyperprior, prior, pilot, terms=terms)
+    rows, size = problem.matrix.shape
+    is_dear = terms is None and joint.seconds_per_draw > _DEAR_DRAW_SECONDS
+    if is_dear and not prior.log_concave and size > _MANY_COLUMNS * rows:
+        return thinned(GlancingKernel(problem, hyperprior, prior, pilot))
     # Under a log-concave prior the joint kernel needs one or two cycles, and with modes three.
     is_easy = prior.log_concave and terms is None
     budget = (1.5 if is_easy else 3.0) * joint.seconds_per_draw
     if is_cheap := not is_easy and joint.seconds_per_draw < _CHEAP_CYCLE_SECONDS:
-        joint = thinned(joint)
+        joint = _thinned_or_marginal(joint)
         budget = 0.8 * joint.seconds_per_draw
 
     coordinate = CoordinateKernel(problem, hyperprior, prior, pilot, terms=terms)
@@ -55,6 +72,10 @@ def choose_kernel(
         thin = _thinning_needed(replace(coordinate, thin=first), affordable)
         if thin <= affordable:
             return replace(coordinate, thin=thin)
+    if is_dear and is_easy and type(joint) is CollapsedKernel:
+        sparing = SparinglyCollapsedKernel(problem, hyperprior, prior, pilot)
+        if _thinning_needed(sparing, 1) == 1:
+            return sparing
     return joint if is_cheap else thinned(joint)
 
 
@@ -63,6 +84,14 @@ def thinned(kernel: Kernel) -> Kernel:
         return kernel
     affordable = max(_ALWAYS_AFFORDABLE, int(_LONGEST_DRAW_SECONDS / kernel.seconds_per_draw))
     return replace(kernel, thin=min(_thinning_needed(kernel, affordable), affordable))
+
+
+def _thinned_or_marginal(joint: Kernel) -> Kernel:
+    if type(joint) is not BlockKernel or joint.terms is not None:
+        return thinned(joint)
+    if (thin := _thinning_needed(joint, _LEAST_MARGINAL_THINNING)) <= _LEAST_MARGINAL_THINNING:
+        return replace(joint, thin=thin)
+    return thinned(MarginalKernel(joint.problem, joint.hyperprior, joint.prior, joint.pilot))
 
 
 def _may_interpolate(kernel: Kernel) -> bool:
@@ -91,39 +120,55 @@ def _thinning_needed(kernel: Kernel, affordable: int) -> int:
     while True:
         count = int(_TRIAL_SECONDS / kernel.seconds_per_draw)
         count = min(max(count, _TRIAL_DRAWS), _LONGEST_TRIAL_DRAWS)
-        draws = kernel.advance(state, rng, kernel.tune + count)
+        draws = kernel.advance(state, rng, kernel.tune + count).at(slice(kernel.tune, None))
         state = draws.at(-1)
         scales = np.column_stack([draws.sigma, draws.scale, draws.sigma / draws.scale])
-        time = max(slowest_time(series[kernel.tune :]) for series in (draws.theta, scales))
-        if kernel.terms is not None:  # they are too few for a chance R-hat above the limit
-            spreads = draws.multipliers * draws.scale[:, None]
-            own = slowest_time(np.hstack([scales, spreads])[kernel.tune :]) / SCALES_LEEWAY
-            time = max(slowest_time(draws.theta[kernel.tune :]), own)
-        thin, is_sure = cycles_needed(kernel.thin, time, kernel.prior)
+        if kernel.terms is not None:
+            scales = np.hstack([scales, draws.multipliers * draws.scale[:, None]])
+        thin, is_sure = cycles_needed(
+            kernel.thin, kernel.seconds_per_draw, draws.theta, scales, kernel.prior
+        )
         if is_sure or thin > affordable:
             return thin
         kernel = replace(kernel, thin=thin)
 
 
-def cycles_needed(cycles: int, time: float, prior: Prior) -> tuple[int, bool]:
-    """From the autocorrelation time at so many cycles to a draw, and whether it is trusted."""
-    # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
-    factor = math.atanh(1.0 / _TARGET_TIME) / math.atanh(1.0 / time)
+def cycles_needed(
+    cycles: int, seconds: float, theta: Array, scales: Array, prior: Prior
+) -> tuple[int, bool]:
+    """From draws that took so many cycles and seconds each, and whether that can be trusted."""
+    (slowest, usual), own = _slowest_times(theta), _slowest_times(scales)[0]
     margin = 1.0 if prior.log_concave else _MODE_MARGIN
-    return math.ceil(cycles * factor * margin), time <= _TRUSTED_TIME
+
+    def needed(time: float, target: float) -> float:
+        # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
+        return cycles * math.atanh(1.0 / target) / math.atanh(1.0 / max(time, 1.05))
+
+    time = max(slowest, own / (_SCALES_LEEWAY if scales.shape[1] > 3 else 1.0))
+    ample = margin * needed(time, _TARGET_TIME)
+    if ample * seconds / cycles < _DEAR_DRAW_SECONDS:
+        return math.ceil(ample), time <= _TRUSTED_TIME
+    time = max(slowest, own)
+    thrifty = max(
+        needed(time, _THRIFTY_TIME) * margin,
+        needed(usual, 2.0),
+        _DEAR_DRAW_SECONDS * cycles / seconds,
+    )
+    return max(math.ceil(thrifty - 0.35), 1), time <= 1.5 * _THRIFTY_TIME or thrifty < 1.5 * cycles
 
 
-def slowest_time(series: Array) -> float:
-    """The longest autocorrelation time of any column's ranks, or of its folded ranks."""
+def _slowest_times(series: Array) -> tuple[float, float]:
+    """The longest autocorrelation time of any column's ranks, plain or folded, and of most."""
     count = len(series)
     series = series[:, np.ptp(series, axis=0) > 1e-12 * np.abs(series[0])]  # drop what is known
     ranks = series.argsort(axis=0).argsort(axis=0) - (count - 1) / 2
     scores = np.hstack([ranks, np.abs(ranks) - count / 4])
     scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores))
-    times, slowest = np.ones(scores.shape[1]), 1.05
+    times, longest = np.ones(scores.shape[1]), np.full(scores.shape[1] + 2 * _FEW_PARAMETERS, 1.05)
     for lag in range(1, 9):
         times += 2.0 * np.einsum("ij,ij->j", scores[lag:], scores[:-lag])
         # Allow for the largest of so many estimates, which is above 1 for independent draws too.
         noise = 2.0 * math.sqrt(lag / count * 2.0 * math.log(max(times.size, 1)))
-        slowest = max(slowest, times.max(initial=0.0) - noise)
-    return slowest
+        longest[: len(times)] = np.maximum(longest[: len(times)], times - noise)
+    longest.sort()
+    return float(longest[-1]), float(longest[-2 * _FEW_PARAMETERS])

@@ -4,11 +4,11 @@ import math
 
 from numpy.random import Generator
 
-from bayesreg.linalg.vectors import assign, dot, subtract_multiple
+from bayesreg.linalg.vectors import assign, dot, dot_four, subtract_multiple
 from bayesreg.model import Mixing
 from bayesreg.model.priors.compiled import draw, draw_given
 from bayesreg.runtime import Array
-from bayesreg.runtime.compilation import standalone
+from bayesreg.runtime.compilation import inlined, standalone, vectorised
 from bayesreg.sampling.columns import Columns, Reduced, correlate, subtract_column
 from bayesreg.sampling.jumps import enter_or_leave, has_two_modes
 from bayesreg.sampling.state import State
@@ -21,42 +21,63 @@ def sweep(
     residual: Array,
     state: State,
     relaxation: float,
+    least: float,
     rng: Generator,
 ) -> None:
-    """Update each coefficient in turn, with Adler's (1981) over-relaxation.
-
-    Its local variance first gets a proposal from the prior, judged with the coefficient
-    integrated out. That renews a weakly identified coefficient in one step, where alternating
-    the two conditionals would take a random walk.
-    """
+    """Update each coefficient whose likelihood has a squared z-score of at ``least`` this."""
     theta, local, sigma, scale, _ = state
     noise_precision = 1.0 / (sigma * sigma)
-    innovation = math.sqrt(1.0 - relaxation * relaxation)
     for j in range(theta.size):
         information = columns.squared_norms[j] * noise_precision
         pull = correlate(columns, j, residual) * noise_precision + information * theta[j]
-        current = theta[j]
-        if has_two_modes(pull, information, scale):
-            error = 1.0 / (scale * math.sqrt(information))
-            jumped = enter_or_leave(mixing, current / scale, pull / information / scale, error, rng)
-            current, local[j] = jumped * scale, draw_given(mixing, jumped, rng)
-        prior_variance = scale * scale * local[j]
-        shrinkage = 1.0 / (1.0 + prior_variance * information)
-        variance = prior_variance * shrinkage
-        offset = current - variance * pull
-        proposal = draw(mixing, rng)
-        new_shrinkage = 1.0 / (1.0 + scale * scale * proposal * information)
-        new_variance = scale * scale * proposal * new_shrinkage
-        # new_variance - variance, which would cancel where the data decide the coefficient
-        growth = scale * scale * (proposal - local[j]) * shrinkage * new_shrinkage
-        gain = math.log(new_shrinkage / shrinkage) + pull * growth * pull
-        if gain > -2.0 * rng.standard_exponential():
-            offset *= math.sqrt(new_variance / variance)
-            local[j], variance = proposal, new_variance
-        noise = innovation * math.sqrt(variance) * rng.standard_normal()
-        updated = variance * pull - relaxation * offset + noise
+        if pull * pull < least * information:  # which does not read the coefficient
+            continue
+        updated, local[j] = renewed(
+            mixing, pull, information, theta[j], local[j], scale, relaxation, rng
+        )
         subtract_column(residual, updated - theta[j], columns, j)
         theta[j] = updated
+
+
+@inlined
+def renewed(
+    mixing: Mixing,
+    pull: float,
+    information: float,
+    theta: float,
+    local: float,
+    scale: float,
+    relaxation: float,
+    rng: Generator,
+) -> tuple[float, float]:
+    """A coefficient t and local variance, at the log likelihood ``pull t - information t^2 / 2``.
+
+    The variance first gets a proposal from the prior, judged with the coefficient integrated out.
+    That renews a weakly identified coefficient in one step, where alternating the two conditionals
+    would take a random walk. The coefficient's draw has Adler's (1981) over-relaxation.
+    """
+    if has_two_modes(pull, information, scale):
+        error = 1.0 / (scale * math.sqrt(information))
+        jumped = enter_or_leave(mixing, theta / scale, pull / information / scale, error, rng)
+        theta, local = jumped * scale, draw_given(mixing, jumped, rng)
+    shrinkage = 1.0 / (1.0 + scale * scale * local * information)
+    variance = scale * scale * local * shrinkage
+    offset = theta - variance * pull
+    proposal = draw(mixing, rng)
+    new_shrinkage = 1.0 / (1.0 + scale * scale * proposal * information)
+    new_variance = scale * scale * proposal * new_shrinkage
+    # new_variance - variance, which would cancel where the data decide the coefficient
+    growth = scale * scale * (proposal - local) * shrinkage * new_shrinkage
+    gain, level = pull * growth * pull, -2.0 * rng.standard_exponential()
+    # Since log(x) >= 1 - 1 / x, most proposals pass without the logarithm.
+    if (
+        gain + 1.0 - shrinkage / new_shrinkage > level
+        or gain + math.log(new_shrinkage / shrinkage) > level
+    ):
+        offset *= math.sqrt(new_variance / variance)
+        local, variance = proposal, new_variance
+    noise = math.sqrt((1.0 - relaxation * relaxation) * variance) * rng.standard_normal()
+    return variance * pull - relaxation * offset + noise, local
 
 
 @standalone
@@ -81,7 +102,10 @@ def draw_jointly(
         pivot = math.sqrt(prior_root * prior_root + dot(column, column))
         factor[k, k] = pivot
         inverse_pivot, weight = 1.0 / pivot, 1.0 / (pivot + prior_root)
-        for j in range(k + 1, size + 1):
+        grouped = size + 1 - (size - k) % 4
+        for j in range(k + 1, grouped, 4):
+            _reflect_four(column, work[j : j + 4], inverse_pivot, weight, factor[k, j:])
+        for j in range(grouped, size + 1):
             factor[k, j] = dot(column, work[j]) * inverse_pivot
             subtract_multiple(work[j, : heights[k]], factor[k, j] * weight, column)
     for k in range(size - 1, -1, -1):
@@ -89,3 +113,18 @@ def draw_jointly(
         for j in range(k + 1, size):
             total -= factor[k, j] * theta[j]
         theta[k] = total / factor[k, k]
+
+
+@vectorised
+def _reflect_four(column: Array, rows: Array, unit: float, weight: float, entries: Array) -> None:
+    """The loops are short, so sharing them among four rows halves the time."""
+    first, second, third, fourth = rows[0], rows[1], rows[2], rows[3]
+    a, b, c, d = dot_four(column, (first, second, third, fourth))
+    entries[0], entries[1], entries[2], entries[3] = a * unit, b * unit, c * unit, d * unit
+    share = unit * weight
+    for i in range(len(column)):
+        step = share * column[i]
+        first[i] -= a * step
+        second[i] -= b * step
+        third[i] -= c * step
+        fourth[i] -= d * step

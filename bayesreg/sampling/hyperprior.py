@@ -13,7 +13,7 @@ from bayesreg.model import Prior
 from bayesreg.runtime import Array, Indices
 
 _ALL_THEN_NONE = (math.inf, 0.0)
-_LARGE_ONES = (0.5, 0.2, 0.08)  # those beyond about 1.5 to 3.5 standard errors
+LARGE_ONES = (0.4, 0.1, 0.02)  # those beyond about 1.5 to 7 standard errors
 
 
 class Moves(NamedTuple):
@@ -28,7 +28,7 @@ class Moves(NamedTuple):
         cls, prior: Prior, sigma: Sequence[int], scale: Sequence[int], both: Sequence[int]
     ) -> "Moves":
         """From the directions that move sigma alone, the global scale alone, and both."""
-        alone = _ALL_THEN_NONE if prior.log_concave else _LARGE_ONES
+        alone = _ALL_THEN_NONE if prior.log_concave else LARGE_ONES
         moves = [(direction, math.inf) for direction in sigma]
         moves += [*itertools.product(scale, alone), *itertools.product(both, _ALL_THEN_NONE)]
         directions, firmnesses = np.reshape(moves, (-1, 2)).T.copy()

@@ -13,7 +13,7 @@ from bayesreg.linalg import row_squares
 from bayesreg.model import Mixing
 from bayesreg.model.priors.compiled import draw, log_density
 from bayesreg.runtime import Array, blocks
-from bayesreg.runtime.compilation import compiled, standalone
+from bayesreg.runtime.compilation import compiled, inlined, standalone
 from bayesreg.sampling.columns import Pairs, Reduced, correlate, subtract_column
 from bayesreg.sampling.state import State
 
@@ -53,7 +53,7 @@ def correlated_pairs(columns: Array) -> Pairs:
     return Pairs(first, second, sign, distance)
 
 
-@compiled
+@inlined
 def is_worth_a_swap(first: float, second: float, scale: float, rng: Generator) -> bool:
     return max(abs(first), abs(second)) >= _LEAST_EFFECT * scale and rng.random() >= _SKIPPED
 

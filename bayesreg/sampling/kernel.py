@@ -4,6 +4,7 @@ A recorded draw is ``thin`` cycles. A cycle is one round (see ``rounds``), excep
 kernel.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,15 +14,18 @@ from numpy.random import Generator
 
 from bayesreg.linalg import Problem
 from bayesreg.model import Prior
+from bayesreg.runtime import Array
 from bayesreg.sampling.collapsed import collapsed_update
 from bayesreg.sampling.columns import Columns, Pairs, Reduced
 from bayesreg.sampling.hyperprior import Moves
 from bayesreg.sampling.jumps import NO_PAIRS, correlated_pairs
+from bayesreg.sampling.marginal import graded, marginal_update
 from bayesreg.sampling.rounds import Schedule, compiled_rounds, run_rounds
 from bayesreg.sampling.state import State, empty_record
 from bayesreg.sampling.terms import Terms
 
 _SECONDS_A_MOVE_IN_PYTHON = 2e-4
+_ROUNDS_TO_A_MARGINAL_UPDATE = 10
 _VECTOR = 8  # doubles in a SIMD register
 
 
@@ -40,6 +44,7 @@ class Kernel:
 
     name: ClassVar[str]
     jointly: ClassVar[bool] = False
+    glances: ClassVar[int] = 0
     tune: ClassVar[int] = 50
     relaxation: ClassVar[float] = 0.0  # from 0, for Gibbs sweeps, to just under 1
 
@@ -139,7 +144,7 @@ class Kernel:
             np.array(part, float) for part in (*state[:2], state.multipliers)
         )
         state = State(theta, local, float(state.sigma), float(state.scale), multipliers)
-        schedule = Schedule(rounds, self.jointly, self.relaxation, self._round_moves)
+        schedule = Schedule(rounds, self.jointly, self.relaxation, self._round_moves, self.glances)
         run = compiled_rounds if isinstance(self.hyperprior, tuple) else run_rounds
         run(
             self.hyperprior,
@@ -178,17 +183,23 @@ class CollapsedKernel(Kernel):
     """
 
     name = "collapsed"
+    chance: ClassVar[float] = 1.0  # that a cycle has the collapsed update
 
     def _record(self, state: State, rng: Generator, record: State) -> None:
         for row in range(len(record.sigma)):
             for _ in range(self.thin):
-                state = collapsed_update(self._sampled, self.hyperprior, self._moves, state, rng)
+                if self.chance == 1 or rng.random() < self.chance:
+                    state = collapsed_update(
+                        self._sampled, self.hyperprior, self._moves, state, rng
+                    )
                 self._run_rounds(state, rng, record.at(slice(row, row + 1)), self._rounds)
                 state = record.at(row)
 
     @cached_property
     def _rounds(self) -> int:
-        seconds = (0.3 if self.prior.log_concave else 1.0) * self._seconds_to_collapse()
+        seconds = (
+            self.chance * (0.3 if self.prior.log_concave else 1.0) * self._seconds_to_collapse()
+        )
         return max(1, min(20, round(seconds / self._seconds_per_round())))
 
     def _seconds_to_collapse(self) -> float:
@@ -196,7 +207,45 @@ class CollapsedKernel(Kernel):
         return 5e-5 + rows * (size * (1e-9 + 1.5e-11 * rows) + rows * (1e-8 + 6e-11 * rows))
 
     def _seconds_per_cycle(self) -> float:
-        return self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+        return self.chance * self._seconds_to_collapse() + self._rounds * self._seconds_per_round()
+
+
+class SparinglyCollapsedKernel(CollapsedKernel):
+    """Where one collapsed update is dear, and gives more than a draw's worth of mixing."""
+
+    chance = 0.5
+
+
+class GlancingKernel(CollapsedKernel):
+    """For a sparse prior on very many columns, of which few can carry an effect at one time."""
+
+    name, glances, chance, tune = "glancing", 5, 0.15, 30
+
+    def _seconds_per_round(self) -> float:
+        return 1.7 * super()._seconds_per_round()
+
+
+class MarginalKernel(BlockKernel):
+    """Each cycle starts with ``marginal_update``: for a sparse prior on tall, collinear data."""
+
+    name, tune = "marginal", 30
+
+    def _record(self, state: State, rng: Generator, record: State) -> None:
+        for row, _ in itertools.product(range(len(record.sigma)), range(self.thin)):
+            state = marginal_update(
+                self.prior.mixing, *self._graded, self._reduced.pairs, state, rng
+            )
+            self._run_rounds(
+                state, rng, record.at(slice(row, row + 1)), _ROUNDS_TO_A_MARGINAL_UPDATE
+            )
+            state = record.at(row)
+
+    @cached_property
+    def _graded(self) -> tuple[Array, Array]:
+        return graded(self._reduced)
+
+    def _seconds_per_cycle(self) -> float:
+        return 1e-4 + (_ROUNDS_TO_A_MARGINAL_UPDATE + 4) * super()._seconds_per_cycle()
 
 
 def triangular(problem: Problem) -> Problem:

@@ -17,14 +17,20 @@ from bayesreg.sampling.scale_moves import Scratch, move_scales
 from bayesreg.sampling.state import State
 from bayesreg.sampling.terms import Terms, move_shared, update_terms
 
+_LEAST_SQUARED_SCORE = 4.0
+
 
 class Schedule(NamedTuple):
-    """With ``jointly``, a joint draw of theta precedes each sweep."""
+    """With ``jointly``, a joint draw of theta precedes each sweep.
+
+    So many ``glances`` follow it: sweeps that update only the columns that may carry an effect.
+    """
 
     rounds: int
     jointly: bool
     relaxation: float
     moves: Moves
+    glances: int = 0
 
 
 def run_rounds(
@@ -42,7 +48,10 @@ def run_rounds(
     Each block is compiled. So is the loop itself, unless the hyperprior is a Python object.
     numba compiles only the branches that suit the type of ``terms``.
     """
-    (columns, pairs, response, _, _), (rounds, jointly, relaxation, moves) = regression, schedule
+    (columns, pairs, response, _, _), (rounds, jointly, relaxation, moves, glances) = (
+        regression,
+        schedule,
+    )
     theta, local, _, _, multipliers = state
     size, rows = theta.size, response.size
     residual = np.empty(rows)
@@ -60,7 +69,9 @@ def run_rounds(
             if jointly or done == 0:
                 fill_residual(columns, response, theta, residual)
             if terms is None:
-                sweep(mixing, columns, residual, state, relaxation, rng)
+                for done_before in range(1 + glances):
+                    least = _LEAST_SQUARED_SCORE if done_before else 0.0
+                    sweep(mixing, columns, residual, state, relaxation, least, rng)
             else:
                 update_terms(mixing, regression, terms, state, relaxation, scratch, spare, rng)
                 scale = move_shared(hyperprior, regression, terms, state, scratch, rng)

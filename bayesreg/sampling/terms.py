@@ -122,7 +122,7 @@ def update_terms(
         if terms.is_normal[g]:
             sd = _update_normal(columns, scratch.residual, own, median, relaxation, spare, rng)
         else:
-            sweep(mixing, columns, scratch.residual, own, relaxation, rng)
+            sweep(mixing, columns, scratch.residual, own, relaxation, 0.0, rng)
             response = spare[0, : scratch.residual.size]
             assign(response, scratch.residual)
             for j in range(b - a):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.inputs import Schema, Targets, read_penalty_factor
+from bayesreg.inputs import Schema, Targets, read_by_column
 from bayesreg.linalg import Rows
 from bayesreg.runtime import Array
 from bayesreg.storage.state import Record, restore_summary
@@ -15,7 +15,7 @@ _PRIORS = {"Ridge": "normal", "Lasso": "laplace", "Horseshoe": "horseshoe"}
 def _from_version_1(state: Record, tree: Any) -> Record:
     """Version 1 held the estimator's keywords, and no model. Every feature was in one term."""
     given, schema, is_point = state["fitted_params"], Schema(**state["schema"]), "lams" in state
-    factor = read_penalty_factor(given["penalty_factor"], schema)
+    factor = read_by_column(given["penalty_factor"], schema)
     prior: Record = {"name": _PRIORS[state["model"].removeprefix("Bayesian")]}
     method = {"lams": state.get("lams")}
     if not is_point:

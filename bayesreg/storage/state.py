@@ -54,6 +54,7 @@ _MODEL = (
     "clip",
     "is_dependent",
     "sigma",
+    "prior_mean",
     "has_offset",
     "null_variance",
 )
@@ -109,7 +110,11 @@ def from_state(state: Record, tree: Any) -> Fit:
             _rows(**state["rows"]), schema, state["labels"], targets, state["given"], state["kept"]
         )
     summary = state["summary"] and restore_summary(**state["summary"])
-    preparation = state["preparation"] and Preparation(**state["preparation"])
+    preparation = state["preparation"] and Preparation(
+        **state["preparation"], prior_mean=model.prior_mean
+    )
+    if preparation and state["rows"]:
+        data = replace(data, rows=preparation(data.rows))
     if isinstance(model.method, GivenPenalty):
         curve = state["curve"] and Curve(**state["curve"])
         estimates = model.design(summary), state["coef"], state["levels"]
@@ -226,8 +231,15 @@ def restore_summary(totals: Record, **factored: Any) -> Summary:
 
 
 def _run_state(run: Run, centring: Centring) -> Record:
-    """The group ``posterior`` has the slopes, unless it reports factors from their means."""
-    keys = ("level", "sigma", "scale", "multipliers", "shape", *["beta"] * bool(centring.terms))
+    """The group ``posterior`` has the slopes, unless it reports other ones than the raw."""
+    keys = (
+        "level",
+        "sigma",
+        "scale",
+        "multipliers",
+        "shape",
+        *["beta"] * bool(len(centring.changed)),
+    )
     return {"sampler": run.sampler, "draws": [_fields(one, *keys) for one in run.draws]}
 
 

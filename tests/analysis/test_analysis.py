@@ -84,6 +84,7 @@ def test_components_match_a_plain_svd(kind, lam, shape):
         assert result["df"] == np.count_nonzero(model.coef_)
 
 
+@pytest.mark.filterwarnings("ignore:.*has only the values")
 def test_df_is_the_trace_of_the_hat_matrix_with_unpenalised_columns():
     X, _ = problem(15, 4)
     model = br.Ridge(5.0, penalty_factor=[0, 1, 2, np.inf]).fit(X, np.eye(15))
@@ -92,6 +93,7 @@ def test_df_is_the_trace_of_the_hat_matrix_with_unpenalised_columns():
     assert list(result["feature"].values) == ["x1", "x2"]
 
 
+@pytest.mark.filterwarnings("ignore:.*has only the values")
 def test_no_directions_and_no_component():
     assert br.shrinkage(br.Ridge(1.0).fit(np.ones((5, 2)), np.arange(5.0))).sizes["direction"] == 0
     X = H * [3, 2, 1]
@@ -300,6 +302,7 @@ def test_one_seed_fixes_the_sampling_too():
         ({"estimator": br.Lasso()}, "subsample of 4 row"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*has only the values")
 def test_stability_refusals(change, message):
     with pytest.raises(ValueError, match=message):
         br.stability(**({"estimator": br.Ridge(1.0), "X": H, "y": H_Y} | change))

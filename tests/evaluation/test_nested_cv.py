@@ -213,7 +213,8 @@ def test_the_estimators_own_cv_stands_in_for_inner():
         (KNeighborsRegressor(), {"sample_weight": np.ones(40)}, "takes no sample_weight"),
         (GridSearchCV(br.Ridge(), {"rule": ["min"]}), {"times": np.arange(40)}, "cannot follow"),
         (br.Ridge, {}, "an instance"),
-        (linear_model.LogisticRegression(), {}, "regressor"),
+        (linear_model.RidgeClassifier(), {}, "regressor"),
+        (linear_model.LogisticRegression(), {}, "Only binary"),
     ],
 )
 def test_errors_name_the_cause(model, keywords, message):

@@ -157,6 +157,7 @@ def test_cv_curve_with_the_posterior_of_lam(ax, point, bayes):
     assert ax.get_xlim()[0] < lams.min() < lams.max() < ax.get_xlim()[1]
 
 
+@pytest.mark.filterwarnings("ignore:.*has only the values")
 def test_cv_curve_with_a_given_lam_and_a_null_choice(ax):
     tuned = br.Ridge([0, 1, np.inf]).fit(X, np.arange(60) % 2)
     br.plots.cv_curve(tuned, br.BayesianRidge(lam=3).fit(X, Y), ax=ax)

@@ -12,7 +12,7 @@ from bayesreg.linalg.design import Problem
 from bayesreg.model.scales import Scales
 from bayesreg.sampling.choice import choose_kernel
 from bayesreg.sampling.collapsed import collapsed_update
-from bayesreg.sampling.kernel import BlockKernel, CollapsedKernel, CoordinateKernel
+from bayesreg.sampling.kernel import GlancingKernel, MarginalKernel, SparinglyCollapsedKernel, BlockKernel, CollapsedKernel, CoordinateKernel
 from bayesreg.sampling.share import ShareHyperprior
 from bayesreg.sampling.state import State
 from tests.cases import HORSESHOE, LAPLACE, NORMAL

@@ -124,7 +124,7 @@ def test_bad_files_get_clear_errors(tmp_path):
             br.load(bad)
     edits = {
         "not a model that bayesreg saved": lambda tree: tree.attrs.clear(),
-        "newer.*upgrade": lambda tree: tree.attrs.update(bayesreg_format_version=3),
+        "newer.*upgrade": lambda tree: tree.attrs.update(bayesreg_format_version=99),
         "incomplete": lambda tree: tree.__delitem__("posterior"),
     }
     for message, edit in edits.items():

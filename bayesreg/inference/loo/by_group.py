@@ -11,12 +11,13 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.linalg import blas
 
-from bayesreg.inference.bayesian import BayesianFit, design_of, posterior_from
+from bayesreg.inference.bayesian import BayesianFit
 from bayesreg.inference.loo.conditionals import LooScores
 from bayesreg.inference.loo.pointwise import affordable_draws, good_k, untied
 from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
+from bayesreg.inference.refitting import REFIT_DRAWS, refit_without
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import (
     Geometry,
@@ -31,7 +32,7 @@ from bayesreg.linalg import (
     sets_own_scales,
 )
 from bayesreg.model import sigma_is_free, tied_variance
-from bayesreg.runtime import Array, Indices, blocks, nested, tracked
+from bayesreg.runtime import Array, Indices, blocks, tracked
 from bayesreg.statistics import Mixture
 
 # A group with more than this is refitted: it sways the column scales, or its block is too large.
@@ -210,13 +211,7 @@ def _given_scales(
 
 
 def _refit(fit: BayesianFit, group: int, own: Indices, scores: list[LooScores]) -> None:
-    data, sampling = fit.data.only(np.delete(np.arange(len(fit.data)), own)), fit.model.method
-    model, left_out = (
-        fit.model.by(sampling._replace(seed=[sampling.seed, 6, group])),
-        fit.data.rows[own],
-    )
-    with nested():
-        others = posterior_from(model, data, *design_of(model, data.rows), None)
+    others, left_out = refit_without(fit, own, 2 * REFIT_DRAWS, 6, group), fit.data.rows[own]
     for posterior, found in zip(others.posteriors, scores, strict=True):
         found.log_density[own], found.needs_refit[own] = posterior.log_predictive(left_out), True
         for piece in blocks(len(own), posterior.components, least=64):

@@ -10,13 +10,14 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special
 
-from bayesreg.inference.bayesian import BayesianFit, design_of, posterior_from
+from bayesreg.inference.bayesian import BayesianFit
 from bayesreg.inference.draws import Draws
 from bayesreg.inference.loo.conditionals import LooScores
 from bayesreg.inference.loo.pointwise import affordable_draws, good_k, untied
 from bayesreg.inference.posterior.family import FamilyPosterior
 from bayesreg.inference.posterior.family_mixture import FamilyMixture
 from bayesreg.inference.posterior.lines import Lines
+from bayesreg.inference.refitting import REFIT_DRAWS, refit_without
 from bayesreg.linalg import stretch
 from bayesreg.runtime import Array, Indices, blocks, nested, require_memory, tracked
 
@@ -138,22 +139,12 @@ def refitted(
     fit: BayesianFit, units: Indices, chosen: Indices
 ) -> Iterator[tuple[Indices, Array, FamilyMixture, Array]]:
     """Each chosen unit's rows, with their log densities, law and y under a fit without them."""
-    sampling = fit.model.method
     for unit in tracked(chosen.tolist(), len(chosen), "Refitting"):
-        model = replace(
-            fit.model.by(sampling._replace(seed=[sampling.seed, 3, unit])),
-            previous=fit.run if fit.run and fit.run.recipes else None,
-        )
-        data, left_out = fit.data.only(np.flatnonzero(units != unit)), fit.data.rows[units == unit]
+        left_out = fit.data.rows[rows := np.flatnonzero(units == unit)]
+        other = refit_without(fit, rows, REFIT_DRAWS, 3, unit).posteriors[0]
         with nested():
-            other = posterior_from(model, data, *design_of(model, data.rows), None).posteriors[0]
             density = other.log_predictive(left_out)
-        yield (
-            np.flatnonzero(units == unit),
-            density,
-            other.predictive(left_out),
-            other.observed(left_out),
-        )
+        yield rows, density, other.predictive(left_out), other.observed(left_out)
 
 
 def row_values(

@@ -9,9 +9,10 @@ import numpy as np
 
 from bayesreg.inference.bayesian import BayesianFit, design_of, needed_run, posterior_of
 from bayesreg.inference.existence import is_improper
+from bayesreg.inference.refitting import REFIT_DRAWS, as_refit, short_model
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import LevelDesign, Rows, designs_without
-from bayesreg.runtime import nested, tracked
+from bayesreg.runtime import tracked
 from bayesreg.solvers import path_coefficients, solve_ridge
 from bayesreg.statistics import Mixture
 
@@ -45,12 +46,13 @@ def refits(
             int(chosen[at]),
             fit.model.scales(design) if own_scales[at] else fit.spec.scales,
         )
-        spec = replace(fit.spec, design=design, scales=scales)
+        model = short_model(fit, REFIT_DRAWS, 3, row)
+        spec = replace(fit.spec, model=model, design=design, scales=scales)
         for target in np.flatnonzero(marked[row]).tolist():
-            yield row, target, _score(spec, target, row, left_out[at : at + 1])
+            yield row, target, _score(spec, target, left_out[at : at + 1])
 
 
-def _score(spec: Spec, target: int, row: int, left_out: Rows) -> HeldOut:
+def _score(spec: Spec, target: int, left_out: Rows) -> HeldOut:
     design, sampling = spec.design, spec.model.method
     if is_improper(design, spec.scales, target):
         # The other rows leave no noise, so there is a prediction but no density around it.
@@ -59,8 +61,8 @@ def _score(spec: Spec, target: int, row: int, left_out: Rows) -> HeldOut:
         return HeldOut(
             math.nan, y - design.totals.x_centre.deviations(left_out.X)[0] @ slopes, math.nan, None
         )
-    with nested():
-        run = needed_run(spec, sampling._replace(seed=[sampling.seed, 3, row]))
+    with as_refit():
+        run = needed_run(spec, sampling)
     posterior = posterior_of(spec, run, target)
     predictive = posterior.predictive(left_out)
     centred = replace(predictive, loc=predictive.loc - posterior.observed(left_out))

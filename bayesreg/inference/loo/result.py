@@ -90,6 +90,8 @@ class LooResult(ELPDDataLOO):
             [header, table.to_string(float_format="{:.3f}".format, na_rep="", max_rows=12), *notes]
         )
 
+    __repr__ = __str__
+
     def _repr_html_(self) -> str:
         (header, notes), table = self._lines(), self.summary()
         text = table.to_html(float_format="{:.3f}".format, na_rep="", max_rows=12)

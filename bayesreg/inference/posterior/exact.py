@@ -163,8 +163,12 @@ class RidgePosterior(Posterior):
         return self._sd(*self._parts(self.design.locate(rows.X), rows))
 
     def combine(self, weights: Array, prob: float) -> tuple[Array, Bounds]:
-        located = self.design.locate_slopes(weights)
-        sd, bounds = self._sd(*self._parts(located, None)), Bounds(*np.zeros((3, len(weights))))
+        located, shift = self.design.locate_slopes(weights), self.centring.shift_of(weights)
+        located = located._replace(base=located.base + shift[:, None])
+        sd, bounds = (
+            self._sd(*self._parts(located, None)),
+            Bounds(shift, shift.copy(), (shift > 0).astype(float)),
+        )
         if (varies := sd > 0).any():
             found = _bounds(self._located(Located(*(part[varies] for part in located)), None), prob)
             for values, part in zip(bounds, found, strict=True):

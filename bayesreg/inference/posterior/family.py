@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesreg.inference.draws import Draws
+from bayesreg.inference.draws import Draws, linear_draws
 from bayesreg.inference.posterior.family_mixture import FamilyMixture
 from bayesreg.inference.posterior.sampled import SampledPosterior
-from bayesreg.linalg import Rows, centred_product
+from bayesreg.linalg import Rows
 from bayesreg.runtime import Array
 from bayesreg.statistics import Mixture, exp_from_peak
 
@@ -30,7 +30,7 @@ class FamilyPosterior(SampledPosterior):
 
     def eta(self, rows: Rows, draws: Draws) -> Array:
         """Rows x pooled draws: the linear predictor that goes with ``observed``."""
-        eta = centred_product(rows.X, self.design.totals.x_centre, draws.beta.T) + draws.level
+        eta = linear_draws(self.design, draws, rows.X)
         return eta + rows.offsets[:, None] if self.spec.family.is_discrete else eta
 
     def _unseen_effects(self, rows: Rows) -> Any:

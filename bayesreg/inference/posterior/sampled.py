@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.inference.draws import Draws
+from bayesreg.inference.draws import Draws, linear_draws
 from bayesreg.inference.posterior.base import Bounds, Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.spec import Spec
@@ -52,7 +52,7 @@ class SampledPosterior(Posterior):
         return _bounds(self._reported(), prob)
 
     def combine(self, weights: Array, prob: float) -> tuple[Array, Bounds]:
-        values = self.draws.pooled().beta @ weights.T
+        values = self.draws.pooled().beta @ weights.T + self.spec.centring.shift_of(weights)
         return values.std(axis=0), _bounds(values, prob)
 
     def predictive(self, rows: Rows) -> Any:
@@ -161,8 +161,7 @@ def _bounds(draws: Array, prob: float) -> Bounds:
 
 def given_draws(design: Design, draws: Draws, rows: Rows) -> Mixture:
     """The rows' normal densities under each of the pooled draws."""
-    loc, weights = centred_product(rows.X, design.totals.x_centre, draws.beta.T), rows.precisions
-    loc += draws.level
+    loc, weights = linear_draws(design, draws, rows.X), rows.precisions
     alike = len(weights) and np.all(weights == weights[0])
     scale = draws.sigma / np.sqrt(weights[: 1 if alike else None, None])
     return Mixture(loc, scale, np.full(len(draws.sigma), 1 / len(draws.sigma)), np.inf)

@@ -10,26 +10,19 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesreg.inference.spec import LOG_SHAPE, Spec
-from bayesreg.linalg import Centre, Design, LevelDesign, Matrix, Rows, SplitMatrix, TemperedDesign
-from bayesreg.model import INTERCEPT, Family, Noise, sigma_is_free
+from bayesreg.linalg import Design, LevelDesign, Rows, SplitMatrix, TemperedDesign, dense_part
+from bayesreg.model import INTERCEPT, Family, Noise, Preparation, sigma_is_free
 from bayesreg.runtime import Array
 
 # PyMC and PyTensor change process-wide settings while they build and sample a model.
 PYMC_LOCK = threading.RLock()
 
 
-def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
+def build_model(spec: Spec, rows: Rows | None, preparation: Preparation | None = None) -> pm.Model:
     """Without ``rows`` in memory, the same likelihood is written with the design's summary."""
     design = spec.design
     by_target = tuple(spec.targets.coords)
-    penalised, (own, levels) = spec.schema.features[design.scaling.penalised], spec.own_columns
-    coords = {
-        **spec.coords,
-        "penalised": penalised[own],
-        "level": penalised[levels],
-        "flat_direction": range(len(design.coupling)),
-        **spec.targets.coords,
-    }
+    coords = {**spec.free_coords, **spec.targets.coords}
 
     def each(values: Array) -> Any:
         return spec.targets.stacked(list(values), 0)
@@ -66,9 +59,9 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
             return _log_likelihood(own, target, slopes, level, sd)
 
         if rows is not None and rows.in_memory:
-            model.add_coord("obs", range(len(rows)))
-            eta = level[..., None] + _centred_product(rows.X, design.totals.x_centre, beta)
-            _declare_y(spec, rows, eta + rows.offsets, Noise(sigma[..., None], shape))
+            model.add_coord("obs", length=len(rows))
+            eta = level[..., None] + _declare_fit(spec, rows, preparation, beta)
+            _declare_y(spec, rows, eta, Noise(sigma[..., None], shape))
         elif spec.family.is_normal and not isinstance(design, LevelDesign):  # or its step has it
             pm.Potential(
                 "y", _log_likelihood(design, slice(None) if by_target else 0, theta, flat, sigma)
@@ -85,10 +78,16 @@ def build_model(spec: Spec, rows: Rows | None) -> pm.Model:
 
 def _declare_y(spec: Spec, rows: Rows, eta: Any, noise: Noise) -> None:
     """An ordinary observed variable. Any power of its likelihood is a potential beside it."""
-    family, y = spec.family, spec.targets.stacked(list(rows.y.T), 0)
-    noise = noise if rows.weights is None else family.weighted(noise, rows.weights)
-    kind, parameters = family.pymc_distribution(eta, noise)
-    kind("y", **parameters, observed=y, dims=(*spec.targets.coords, "obs"))
+    family, y, dims = (
+        spec.family,
+        spec.targets.stacked(list(rows.y.T), 0),
+        tuple(spec.targets.coords),
+    )
+    offset = 0.0 if rows.offset is None else pm.Data("offset", rows.offset[:, 0], dims="obs")
+    if rows.weights is not None and not family.is_discrete:
+        noise = family.weighted(noise, pm.Data("weight", rows.weights, dims="obs"))
+    kind, parameters = family.pymc_distribution(eta + offset, noise)
+    kind("y", **parameters, observed=y, dims=(*dims, "obs"))
     powers = (rows.precisions if family.is_discrete else 1.0) / spec.of_target(0).design.k
     if not family.is_normal and np.any(powers != 1):
         pm.Potential("weighting", pt.sum((powers - 1) * pm.logp(kind.dist(**parameters), y)))
@@ -139,7 +138,9 @@ def _declare_theta(spec: Spec, sigma: Any, scale: Any, unit: Any, dims: tuple[st
 
 
 def _declare_reported(spec: Spec, beta: Any, intercept: Any, dims: tuple[str, ...]) -> None:
-    for term, seen in zip(*spec.centring, strict=True):
+    terms, observed, shift = spec.centring
+    beta = beta if shift is None else beta + shift
+    for term, seen in zip(terms, observed, strict=True):
         mean = beta[..., seen].mean(axis=-1)
         beta = beta[..., term.features].inc(-mean[..., None])
         if term.mean_to == INTERCEPT:
@@ -150,14 +151,29 @@ def _declare_reported(spec: Spec, beta: Any, intercept: Any, dims: tuple[str, ..
     pm.Deterministic("intercept", intercept, dims=dims)
 
 
-def _centred_product(X: Matrix, centre: Centre, beta: Any) -> Any:
-    if not isinstance(X, SplitMatrix):
-        return beta @ centre.deviations(X).T
-    mean, shape = centre.mean, (len(X), -1)  # every row has one entry for each factor
-    mean[X.positions] = 0
-    effects = (beta[..., X.rest.indices.reshape(shape)] * X.rest.data.reshape(shape)).sum(axis=-1)
-    dense = beta[..., X.positions] @ centre.at(X.positions).deviations(X.dense).T
-    return dense + effects - (beta @ mean)[..., None]
+def _declare_fit(spec: Spec, rows: Rows, preparation: Preparation | None, beta: Any) -> Any:
+    """X as data, and its part in the linear predictor less that of its centre."""
+    (dense, features), totals, shift = dense_part(rows.X), spec.design.totals, spec.centring.shift
+    is_split, slopes = isinstance(rows.X, SplitMatrix), beta if shift is None else beta + shift
+    X = pm.Data("X", np.array(dense), dims=("obs", "column" if is_split else "feature"))
+    if preparation is not None and len(preparation.features):
+        at = np.arange(spec.design.width)[features].searchsorted(preparation.features)
+        values = X[:, at] if preparation.bounds is None else pt.clip(X[:, at], *preparation.bounds)
+        if preparation.fill is not None:
+            values = pt.switch(pt.isnan(X[:, at]), preparation.fill, values)
+        X = X[:, at].set(values)
+    origin = np.zeros(spec.design.width)
+    if totals.is_far:  # then X and its centre would cancel each other's digits
+        origin[features] = totals.x_centre.origin[features]
+        X -= origin[features]
+    fit = slopes[..., features] @ X.T + (beta @ totals.x_centre.deviations(origin))[..., None]
+    fit += 0.0 if shift is None else shift @ origin
+    if is_split:  # every row has one entry for each factor
+        shape, dims = (len(rows), -1), ("obs", "factor")
+        levels = pm.Data("levels", rows.X.rest.indices.reshape(shape), dims=dims)
+        values = pm.Data("level_values", rows.X.rest.data.reshape(shape), dims=dims)
+        fit += (slopes[..., levels] * values).sum(axis=-1)
+    return fit
 
 
 def _each(spec: Spec, value: Callable[[Spec], float]) -> Any:

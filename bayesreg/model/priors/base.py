@@ -28,6 +28,7 @@ class Prior(ABC):
 
     name: ClassVar[str]
     scale_name: ClassVar[str] = "tau"
+    free_names: ClassVar[tuple[str, ...]] = ("theta",)  # those of ``pymc_coefficients``
     mixing: ClassVar[Mixing]
     unit_variance: ClassVar[float] = 1.0  # Var(theta[j]) / scale**2, or else a nominal 1
     has_variance: ClassVar[bool] = True
@@ -54,6 +55,14 @@ class Prior(ABC):
         local = np.empty_like(flat)
         fill_local(self.mixing, flat, 1.0, rng, local)
         return local.reshape(np.shape(standardised))
+
+    def draw_standardised(self, count: int, rng: Generator) -> Array:
+        """``theta / scale``, from the prior."""
+        from bayesreg.model.priors.compiled import fill_from_prior
+
+        local = np.empty(count)
+        fill_from_prior(self.mixing, rng, local)
+        return np.sqrt(local) * rng.standard_normal(count)
 
     @abstractmethod
     def pymc_coefficients(self, scale: Any, dims: Any) -> Any:

@@ -14,3 +14,9 @@ def fill_local(mixing: Mixing, theta: Array, scale: float, rng: Generator, local
     """Overwrite ``local`` with a draw given the coefficients and their global scale."""
     for j in range(theta.size):
         local[j] = draw_given(mixing, theta[j] / scale, rng)
+
+
+@standalone
+def fill_from_prior(mixing: Mixing, rng: Generator, local: Array) -> None:
+    for j in range(local.size):
+        local[j] = draw(mixing, rng)

@@ -67,6 +67,7 @@ class HorseshoePrior(Prior):
     expected_nonzero: float | None = None
 
     name, mixing, log_concave, has_variance = "horseshoe", HalfCauchyMixing(), False, False
+    free_names = "local_scale", "unit_theta"
 
     def resolved(self, norms: Array, rows: int) -> Self:
         columns = max(int(np.count_nonzero(norms)), 1)

@@ -12,15 +12,11 @@ from scipy import special
 from bayesreg.model import Noise, ShapePrior
 from bayesreg.model.null_fit import NullFit
 from bayesreg.runtime import Array
-from bayesreg.sampling.choice import (
-    LONGEST_TRIED_CYCLE_SECONDS,
-    SCALES_LEEWAY,
-    cycles_needed,
-    slowest_time,
-)
+from bayesreg.sampling.choice import LONGEST_TRIED_CYCLE_SECONDS, cycles_needed
 from bayesreg.sampling.family.cycles import Position
 from bayesreg.sampling.family.kernel import LARGE_BLOCK, FamilyKernel, Frame, Target
 from bayesreg.sampling.family.plan import Drift, Plan
+from bayesreg.sampling.hyperprior import LARGE_ONES
 from bayesreg.sampling.state import FamilyState
 from bayesreg.solvers.ascent import Ascent, NoMaximumError
 from bayesreg.statistics.likelihood import CURVATURE
@@ -171,14 +167,14 @@ def _planned(frame: Frame, state: FamilyState, settings: _Settings) -> FamilyKer
     collapses = scales.learns_sigma and rows < 2 * frame.coordinates.size + 10 and rows <= 2000
     is_dear = rows > _CHEAP_ROWS and frame.coordinates.design.width < 1.5 * rows
     if collapses and is_dear and draws is not None and len(draws.noise) >= _STAGES[-2]:
-        collapses = np.log(draws.noise[:, 0]).std() > _WIDE_SIGMA / math.sqrt(rows)
+        collapses = float(np.log(draws.noise[:, 0]).std()) > _WIDE_SIGMA / math.sqrt(rows)
     swept, firmnesses = np.zeros(len(information), bool), np.full((len(spans), 3), np.nan)
     for term, (block, span) in enumerate(zip(target.blocks, spans, strict=True)):
         ratios = information[span] * np.quantile(seen.sds[:, term], 0.1) ** 2
         is_mild = target.is_normal[term] or prior.log_concave
         swept[span] = block.is_sparse or not (block.is_rotated or frame.joins_all)
         own: tuple[float, ...] = (
-            (math.inf, 0.0) if target.is_normal[term] or is_mild else (0.5, 0.2, 0.08)
+            (math.inf, 0.0) if target.is_normal[term] or is_mild else LARGE_ONES
         )
         if is_mild and ratios.size and np.median(ratios) > _DECIDED and draws is not None:
             own = (math.inf,)
@@ -231,11 +227,10 @@ def _thinned(kernel: FamilyKernel, rng: Generator) -> FamilyKernel:
         )
         draws = kernel.run(position, rng, count)[0]
         position, states = draws.at(-1), frame.outward(draws, rng)
-        time = max(
-            slowest_time(np.hstack([states.theta, states.flat])),
-            slowest_time(np.hstack([draws.sds, draws.noise])) / SCALES_LEEWAY,
+        theta, scales = np.hstack([states.theta, states.flat]), np.hstack([draws.sds, draws.noise])
+        cycles, is_sure = cycles_needed(
+            kernel.plan.cycles, kernel.seconds_per_draw, theta, scales, frame.target.prior
         )
-        cycles, is_sure = cycles_needed(kernel.plan.cycles, time, frame.target.prior)
         kernel = _with_cycles(kernel, min(cycles, affordable))
         if is_sure or cycles > affordable:
             return kernel
