@@ -9,6 +9,7 @@ from bayesreg.estimators.point import path_model
 from bayesreg.estimators.ridge import Ridge
 from bayesreg.inputs import by_feature, non_negative, one_of, positive, unpack
 from bayesreg.linalg import Design, row_squares
+from bayesreg.model import densified
 from bayesreg.runtime import Array
 from bayesreg.solvers import path_coefficients, path_losses, solve_ridge
 
@@ -60,7 +61,7 @@ def bias_variance(
         standardize=standardize, fit_intercept=fit_intercept, penalty_factor=penalty_factor
     )
     data = ridge.read(X, np.zeros(unpack(X, "X").values.shape[:1]), sample_weight)
-    model, rows = path_model(ridge, data, lams), data.rows
+    model, rows = path_model(ridge, data, lams), densified(data).rows
     truth = by_feature("beta", beta, data.schema.features)
     # Ridge is linear in y, so its mean is its fit to y without noise.
     X = np.asarray(rows.X)

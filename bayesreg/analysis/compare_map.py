@@ -19,7 +19,7 @@ from bayesreg.estimators.report import SummaryFrame
 from bayesreg.inference import BayesianFit, Fit, PointFit, Spec, fit_given
 from bayesreg.inputs import Data
 from bayesreg.linalg import DateMeans, Rows, equivalent_rows
-from bayesreg.model import Model, Normal, Scales
+from bayesreg.model import Model, Normal, Scales, densified
 from bayesreg.runtime import Array
 
 if TYPE_CHECKING:
@@ -50,12 +50,15 @@ def compare_map(
         model = clone(model).fit(X, y, sample_weight, offset=offset)
     fit = fit_of(model, "compare_map")
     fit.data.targets.require_one("compare_map")
+    if fit.model.signs is not None:
+        raise ValueError("compare_map has no independent route to an estimate with signs.")
     estimator = model.map() if isinstance(model, BayesianEstimator) else model
     point, lam = estimator.fit_, float(estimator.fit_.lams[0])
     twin = type(estimator)(**keywords_of(point))
     data = twin.read(X, y, sample_weight, **{"offset": offset} | dict(fit.data.schema.roles))
     tempering = fit.temperings[0] if isinstance(fit, BayesianFit) else None
     data.targets.require_one("compare_map")
+    data = densified(data)
     ours = fit_given(twin.to_model(data), data)
     rows = ours.prepared(data.rows)
     data = replace(data, rows=rows.but(X=np.asarray(rows.X)))

@@ -67,9 +67,12 @@ def shrinkage(model: Estimator, prob: float = 0.95) -> "xr.Dataset":
 
     fit, prob = fit_of(model, "shrinkage"), probability(prob)
     fit.model.family.require_normal("shrinkage")
-    if isinstance(fit.design, LevelDesign):
+    if fit.model.signs is not None:
+        raise ValueError("shrinkage describes a fit by its directions, which signs do not respect.")
+    if isinstance(fit.design, LevelDesign) or fit.design.totals.is_thin:
         raise ValueError(
-            "shrinkage needs a decomposition of X, which is too large with so many levels."
+            "shrinkage needs a decomposition of X, which is too large with so many levels or "
+            "sparse columns."
         )
     design = fit.design
     if isinstance(fit, BayesianFit) and any(one and not one.is_uniform for one in fit.temperings):

@@ -85,7 +85,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
         data = self.read(X, y, sample_weight, times=times, units=units, offset=offset)
         if units is not None and not data.is_dated:
             raise ValueError("units are for a panel, but the rows are not dated. Pass times too.")
-        if not (model := self.to_model(data)).family.is_normal:  # its posterior reads the rows
+        model = self.to_model(data)
+        if model.reads_rows() or model.goes_without_gram(data.rows):  # its posterior keeps them
             return self.adopt(fit_posterior(model, replace(data, rows=data.rows.copy())))
         fit = fit_posterior(model, data)
         return self.adopt(replace(fit, data=replace(fit.data, rows=fit.data.rows.copy())))

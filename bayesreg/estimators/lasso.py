@@ -32,7 +32,9 @@ class Lasso(PointEstimator):
     squared_penalty : dict, optional
         By column: penalise its coefficients by this multiple of their squares, in place of their
         absolute values. ``BayesianLasso.map()`` does so for factors.
-    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor, prior_mean
+    signs, prior_mean
+        As for `Ridge`.
+    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor, prior_mean, signs
         As for `Ridge`.
 
     Attributes
@@ -70,12 +72,15 @@ def lasso_path(
     fit_intercept: bool = True,
     penalty_factor: Any = None,
     prior_mean: Any = None,
+    signs: Any = None,
 ) -> "xr.Dataset":
     """Exact lasso estimates at many penalties.
 
     Parameters
     ----------
-    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor, prior_mean
+    X, y, sample_weight, offset
+        As for ``fit``.
+    family, formula, missing, fit_intercept, penalty_factor, prior_mean, signs
         As for `Lasso`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.

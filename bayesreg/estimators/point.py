@@ -1,7 +1,7 @@
 """What ridge and lasso point estimates share: a given or tuned penalty, and paths."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayesreg.inputs import (
     is_for_standardized,
     non_negative,
     one_of,
+    read_signs,
     require_agreement,
     write_by_column,
 )
@@ -36,6 +37,7 @@ class PointEstimator(Estimator[PointFit]):
     lam: Any = field(default=None, kw_only=False)
     cv: Any = None
     rule: str = "min"
+    signs: Any = None
 
     # With scikit-learn's metadata routing, the groups of an outer loop reach the tuning too.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -86,7 +88,11 @@ class PointEstimator(Estimator[PointFit]):
     def to_model(self, data: Data) -> Model:
         require_mode(read_family(self.family))
         given = getattr(self, self._prior.scale_name) if self.lam is None else self.lam
-        return self._model(data, self._prior(), self._method(data.targets), given)
+        model = self._model(data, self._prior(), self._method(data.targets), given)
+        if self.signs is None:
+            return model
+        data.rows.require_in_memory()
+        return replace(model, signs=read_signs(self.signs, data.schema, model.prior_mean))
 
     def _method(self, targets: Targets) -> GivenPenalty | Tuning:
         lam, name, rule = self.lam, self._prior.scale_name, one_of("rule", self.rule, "min", "1se")
@@ -146,6 +152,7 @@ def keywords_of(fit: PointFit) -> dict[str, Any]:
         "standardize": model.standardized,
         "fit_intercept": model.fit_intercept,
         "penalty_factor": write_by_column(model.penalty_factor, schema),
+        "signs": write_by_column(model.signs, schema, 0.0),
         "prior_mean": write_by_column(model.prior_mean, schema, 0.0),
         **({} if squares is None else {"squared_penalty": squares}),
     }
@@ -164,20 +171,24 @@ def path_of(kind: type[PointEstimator], arguments: dict[str, Any]) -> "xr.Datase
     targets, totals = range(design.n_targets), design.totals
     count = 200 if lams is None else len(lams)
     require_memory(3.0 * count * len(targets) * design.width, "The path", "Use fewer lams.")
-    if model.family.is_normal:
+    if not model.reads_rows(design):
         lams = penalty.grid(design) if lams is None else lams
         coef = np.stack([path_coefficients(penalty.solve, design, lams, at) for at in targets], 1)
         levels, extras = totals.y_centre.mean, {}
         df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
     else:
-        from bayesreg.inference.family_mode import ModePath  # numba is slow to import
         from bayesreg.inference.groups import deferred
+        from bayesreg.inference.row_mode import ModePath, default_grid  # numba is slow to import
 
-        path = ModePath(model, data.rows, design)
-        coef, levels, shapes, count_df = path.at(lams := path.grid() if lams is None else lams)
-        df = deferred(count_df, lams.shape, float) if penalty.is_linear else count_df()
-        coef, levels, shape = coef[:, None], levels[:, None], model.family.shape_prior
-        extras = {shape.name: shapes} if shape else {}
+        lams = default_grid(model, data.rows, design) if lams is None else lams
+        each = [ModePath(model, data.rows, design, at).at(lams) for at in targets]
+        coef, levels = (
+            np.stack([one.coef for one in each], 1),
+            np.stack([one.levels for one in each], 1),
+        )
+        df = deferred(each[0].df, lams.shape, float) if penalty.is_linear else each[0].df()
+        levels, shape = levels + totals.y_centre.mean, model.family.shape_prior
+        extras = {shape.name: each[0].shapes} if shape else {}
     intercept = levels - coef @ totals.x_centre.mean
     coef, gain = model.centring(totals).report(coef)
     variables = {"coef": coef, "intercept": intercept + gain, "df": df, **extras}

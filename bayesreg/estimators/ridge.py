@@ -45,6 +45,8 @@ class Ridge(PointEstimator):
         The intercept is not penalised.
     penalty_factor : vector or dict, optional
         Multiplies each column's penalty: 0 leaves it unpenalised, and infinity leaves it out.
+    signs : dict, vector or number, optional
+        By column, 1 keeps its coefficient at or above 0, and -1 at or below.
     prior_mean : vector or dict, optional
         Shrink the coefficients towards these values, in the units of the data, in place of 0.
 
@@ -80,12 +82,15 @@ def ridge_path(
     fit_intercept: bool = True,
     penalty_factor: Any = None,
     prior_mean: Any = None,
+    signs: Any = None,
 ) -> "xr.Dataset":
     """Ridge estimates at many penalties, from one decomposition.
 
     Parameters
     ----------
-    X, y, family, formula, missing, sample_weight, offset, fit_intercept, penalty_factor, prior_mean
+    X, y, sample_weight, offset
+        As for ``fit``.
+    family, formula, missing, fit_intercept, penalty_factor, prior_mean, signs
         As for `Ridge`.
     standardize : "auto" or bool, default "auto"
         By default the penalties are for the columns as given, unless they are a fit's ``lam_``.

@@ -25,7 +25,7 @@ from bayesreg.inference import (
     widened,
 )
 from bayesreg.inputs import Fold, timeline_or_order
-from bayesreg.linalg import Rows
+from bayesreg.linalg import Rows, is_sparse
 from bayesreg.model import Tuning
 from bayesreg.runtime import Array
 from bayesreg.solvers import path_losses, pooled_curve
@@ -118,7 +118,9 @@ class OwnLearner(Learner):
             inner.setting(estimator.cv)
         self.model = model = replace(clone(estimator).to_model(sample.data), gap=inner.gap)
         self.selects = is_tuned and not model.prior.is_normal
-        if is_tuned and model.family.is_normal:
+        if is_tuned and not (
+            model.reads_rows() or (sample.data.rows.in_memory and is_sparse(sample.data.rows.X))
+        ):
             # This grid is chosen with the test rows, so only naive_r2 uses it.
             is_known = ~np.isnan(sample.data.rows.y).any(axis=1)
             known = sample.data if is_known.all() else sample.data[np.flatnonzero(is_known)]

@@ -236,7 +236,7 @@ def posterior_from(
 ) -> BayesianFit:
     """The fit to exactly these rows. A saved one brings its ``run``."""
     model, kept = model.resolved(design), None if design.totals.reflected else summary
-    rows = None if model.family.is_normal else data.rows
+    rows = data.rows if model.reads_rows(design) else None
     spec = Spec(model, design, model.scales(design), data.schema, data.targets, tempered, rows)
     for own in filter(None, tempered):
         require_enough_rows(own, spec.scales)
@@ -265,5 +265,5 @@ def posterior_of(spec: Spec, run: Run | None, target: int) -> Posterior:
     spec = spec.of_target(target)
     if run is None or spec.is_exact:
         return RidgePosterior(spec.design, spec.scales, target, spec.centring)
-    kind = SampledPosterior if spec.family.is_normal else FamilyPosterior
+    kind = FamilyPosterior if spec.reads_rows else SampledPosterior
     return kind(spec, target, run.draws[target])

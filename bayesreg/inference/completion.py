@@ -37,7 +37,10 @@ def completed_groups(
     }
     prior["r2"] = variable(later.prior_r2, samples | by_target)
     extras = {"r2": variable(later.r2, samples | by_target)} | {
-        name: variable(partial(later.free_variable, name), samples | by_target | {dim: len(spec.free_coords[dim]) for dim in dims})
+        name: variable(
+            partial(later.free_variable, name),
+            samples | by_target | {dim: len(spec.free_coords[dim]) for dim in dims},
+        )
         for name, dims in spec.free_dims.items()
     }
     sigmas = [float(f"{sigma:.4g}") for sigma in spec.y_units]
@@ -45,7 +48,9 @@ def completed_groups(
     if sigma_is_free(spec.scales):
         note += f" Sigma is held at the sd of y, {listed(sigmas)}."
     groups = {
-        "posterior": posterior.assign(extras).assign_coords({dim: spec.free_coords[dim] for dims in spec.free_dims.values() for dim in dims}),
+        "posterior": posterior.assign(extras).assign_coords(
+            {dim: spec.free_coords[dim] for dims in spec.free_dims.values() for dim in dims}
+        ),
         "prior": xr.Dataset(prior, posterior.coords, {"reference": note}),
     }
     if has_rows:

@@ -10,9 +10,18 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bayesreg.inputs import Data
-from bayesreg.linalg import Design, Rows, Totals, row_squares, take_columns
+from bayesreg.linalg import (
+    Design,
+    Rows,
+    Totals,
+    centred_product,
+    is_sparse,
+    row_squares,
+    take_columns,
+)
 from bayesreg.model import Model
 from bayesreg.runtime import Array, Indices, listed, warn
+from bayesreg.sampling.collapsed import LARGEST_COLLAPSED
 
 # Distances are in units of that between two unrelated rows.
 _NEAR_IN_X, _NEAR_IN_Y = 0.1, 0.01
@@ -27,6 +36,8 @@ def without_copies(model: Model, data: Data, design: Design) -> Data | None:
     used = np.concatenate([scaling.penalised[design.norms > 0], scaling.unpenalised])
     most = len(used) + totals.centred  # the rows that these columns can interpolate
     may_interpolate = totals.n_rows <= 2 * most or np.all(design.outside < 0.1 * totals.y_squares)
+    if totals.is_thin and totals.n_rows > LARGEST_COLLAPSED:
+        return None
     if not (may_interpolate and most > 3 and totals.y_squares.all()):
         return None
     if not data.rows.in_memory:
@@ -53,15 +64,25 @@ def without_copies(model: Model, data: Data, design: Design) -> Data | None:
 
 def _in_units(totals: Totals, rows: Rows, columns: Indices) -> tuple[Array, Array]:
     """X and y, scaled so that a copy lies within 1 of its original in each."""
-    X = take_columns(rows.X, columns) - totals.x_centre.origin[columns]
-    X /= totals.spread[columns] * math.sqrt(2 * len(columns)) * _NEAR_IN_X
+    units = totals.spread[columns] * math.sqrt(2 * len(columns)) * _NEAR_IN_X
+    if is_sparse(rows.X):  # random combinations of the columns keep the distances
+        mixing = np.zeros((rows.X.shape[1], _SKETCHED_COLUMNS))
+        mixing[columns] = np.random.default_rng(0).standard_normal(
+            (len(columns), _SKETCHED_COLUMNS)
+        )
+        mixing[columns] /= units[:, None] * math.sqrt(_SKETCHED_COLUMNS)
+        X = centred_product(rows.X, totals.x_centre, mixing)
+    else:
+        X = (take_columns(rows.X, columns) - totals.x_centre.origin[columns]) / units
     y_spread = np.sqrt(2 * totals.y_squares * len(totals.y_squares) / totals.weight)
     return X, totals.y_centre.deviations(rows.net) / (y_spread * _NEAR_IN_Y)
 
 
 def _may_hold_copies(totals: Totals, rows: Rows, used: Indices) -> bool:
     """A quick look at a few of the columns."""
-    X, y = _in_units(totals, rows, used[:: 1 + len(used) // _SKETCHED_COLUMNS])
+    X, y = _in_units(
+        totals, rows, used[:: 1 if is_sparse(rows.X) else 1 + len(used) // _SKETCHED_COLUMNS]
+    )
     points = np.hstack([y[:, :4], X / 3])
     nearest = KDTree(points, balanced_tree=False).query(
         points, [2], distance_upper_bound=math.sqrt(2)

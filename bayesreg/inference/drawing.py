@@ -87,7 +87,7 @@ def converged_run(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None)
 
 def _kernels(spec: Spec) -> Sequence[Any]:
     each = [(target, spec.of_target(target)) for target in range(spec.design.n_targets)]
-    if not spec.family.is_normal:
+    if spec.reads_rows:
         from bayesreg.inference.family_chain import family_chain
 
         return [family_chain(each[0][1])]

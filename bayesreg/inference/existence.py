@@ -42,7 +42,7 @@ def is_improper(design: Design, scales: Scales, target: int) -> bool:
         return False
     if not design.totals.y_squares[target]:
         return True
-    if isinstance(design, LevelDesign):  # its sampler says so if the factors fit y exactly
+    if isinstance(design, LevelDesign) or design.totals.is_thin:  # only its sampler can tell
         return False
     if scales.learns_ratio and design.fits_exactly(target):
         return True

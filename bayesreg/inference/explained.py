@@ -13,7 +13,7 @@ def explained(fit: BayesianFit, draws: Draws) -> Array:
     family, totals, pooled = fit.model.family, fit.design.totals, draws.pooled()
     slopes = (pooled.beta if fit.centring.shift is None else pooled.beta + fit.centring.shift).T
     noise = pooled.noise
-    if fit.summary is not None and not family.is_discrete:
+    if fit.summary is not None and not (family.is_discrete or totals.is_thin):
         signal, rest = (
             column_squares(fit.summary.root @ slopes),
             totals.n_rows * family.variance(0.0, noise),

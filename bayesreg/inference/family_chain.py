@@ -28,7 +28,10 @@ def target_of(spec: Spec) -> Target:
     for term, normal in enumerate(is_normal):
         (columns,) = np.nonzero(owners == term)
         are_levels = bool(hierarchy) and bool(is_level[columns].all())
-        is_split = isinstance(rows.X, SplitMatrix) and bool(is_level[columns].any())
+        is_split = (
+            isinstance(rows.X, SplitMatrix)
+            and not np.isin(penalised[columns], rows.X.positions).all()
+        )
         is_sparse = is_split or (are_levels and len(columns) > _DENSE_LEVELS)
         is_rotated = normal and not is_sparse and len(columns) > min(LARGE_BLOCK, len(rows) / 2)
         blocks.append(ColumnBlock(columns, is_sparse, is_rotated, are_levels))

@@ -76,8 +76,14 @@ class Fit(ABC):
     def spread_of(self, features: Indices) -> float:
         """The sd over the training rows of these features' part in the fit, pooled over targets."""
         coef, totals = self.reported[0][:, features].T, self.design.totals
-        if self.summary is not None:
-            squares: Any = np.sum((self.summary.root[:, features] @ coef) ** 2)
+        if totals.is_thin:  # exact for one factor's levels, which no row has two of
+            means = totals.x_centre.mean[features]
+            raw = totals.x_squares[features] + totals.weight * means**2
+            squares: Any = max(
+                np.sum(raw @ coef**2) - totals.weight * np.sum((means @ coef) ** 2), 0
+            )
+        elif self.summary is not None:
+            squares = np.sum((self.summary.root[:, features] @ coef) ** 2)
         else:
             slopes, rows = np.zeros(self.coef.T.shape), self.data.rows
             slopes[features] = coef

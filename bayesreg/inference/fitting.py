@@ -13,7 +13,7 @@ from bayesreg.inference.outlook import Outlook
 from bayesreg.inference.point import fit_given, fit_tuned
 from bayesreg.inputs import Data, date_levels, rising_dates
 from bayesreg.linalg import Design, Rows
-from bayesreg.model import Model, Sampling, Tuning
+from bayesreg.model import Model, Sampling, Tuning, densified
 
 _MOST_LOADED_CELLS = 5e7
 _DATED = "The rows are dated, so the fit allows for their dependence in time."
@@ -32,13 +32,15 @@ def fit_posterior(model: Model[Sampling], data: Data) -> BayesianFit:
     """The fit keeps a reference to ``data``."""
     data, preparation = model.prepared(data)
     family, is_dated = model.family, model.is_dependent and data.rows.in_memory and data.is_dated
-    data = _in_time(data) if is_dated else data
+    data = densified(_in_time(data)) if is_dated else data
     summary, design = design_of(model, data.rows, dense=is_dated)
     if model.is_dependent and not data.rows.in_memory and data.is_dated:  # known from that pass
         return fit_posterior(model, _loaded(data))
     if summary and model.learns_sigma and (fewer := without_copies(model, data, design)):
         data, (summary, design) = fewer, design_of(model, fewer.rows, dense=is_dated)
     model = model.resolved(design)
+    if design.totals.is_thin:
+        data.targets.require_one("The posterior for so large a sparse X")
     if not family.is_normal:
         model = _for_family(model, data.rows, design)
     if not is_dated or improper_targets(design, model.scales(design)):

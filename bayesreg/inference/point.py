@@ -45,16 +45,21 @@ class PointFit(Fit):
         preparation: Preparation | None,
         curve: Curve | None = None,
     ) -> "PointFit":
-        """Solve. Only a family with a link reads the rows of ``data``, which must be prepared."""
+        """Solve. The rows of ``data`` must be prepared, though most fits do not read them."""
         lams, shape = model.method.lams, 1.0
-        if model.family.is_normal:
+        if not model.reads_rows(design):
             solve = partial(path_coefficients, model.penalty.solve_once, design)
             coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
             levels = np.zeros(len(lams))
         else:
-            from bayesreg.inference.family_mode import ModePath  # numba is slow to import
+            from bayesreg.inference.row_mode import ModePath  # numba is slow to import
 
-            coef, levels, (shape,), _ = ModePath(model, data.rows, design).at(lams)
+            each = [
+                ModePath(model, data.rows, design, at).at(lams[[at]]) for at in range(len(lams))
+            ]
+            coef, levels, (shape, *_) = (
+                np.concatenate([one[part] for one in each]) for part in range(3)
+            )
         return cls(
             model,
             data.without_rows(),
@@ -80,7 +85,7 @@ class PointFit(Fit):
 def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
     data, preparation = model.prepared(data)
     penalises_all = model.penalty_factor is None or model.penalty_factor.all()
-    if model.squared_penalty is None and penalises_all:
+    if model.squared_penalty is None and penalises_all and not model.goes_without_gram(data.rows):
         summary = model.penalty.summarise_once(model.for_design(data.rows), model.fit_intercept)
     else:
         summary = model.summarise(data.rows)
@@ -93,10 +98,10 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
     summary = model.summarise(whole.rows)
     design = model.design(summary)
     is_plain = folds is None and cv is None and not data.is_dated and data.groups is None
-    if not model.family.is_normal:
-        from bayesreg.inference.family_mode import ModePath, tuning_curve
+    if model.reads_rows(design):
+        from bayesreg.inference.row_mode import default_grid, tuning_curve
 
-        grid = ModePath(model, whole.rows, design).grid
+        grid = partial(default_grid, model, whole.rows, design)
         curve = tuning_curve(model, data, folds or make_folds(cv, data), grid)
     elif not (is_plain and model.penalty.is_linear):
         curve = _search(model, design, fold_validator(model, data, folds or make_folds(cv, data)))

@@ -40,7 +40,7 @@ def prior_draws(fit: BayesianFit, target: int, shape: tuple[int, ...], rng: Gene
         theta[is_open] = sds[is_open] * spec.prior.draw_standardised(int(is_open.sum()), rng)
         is_open &= slab.any() and slab * theta**2 / 2 > rng.standard_exponential(theta.shape)
     beta = spec.design.unscale(theta, np.zeros((count, len(spec.design.coupling))))[0]
-    form = np.full((count, int(not spec.family.is_normal)), spec.family.shape or 0.0)
+    form = np.full((count, int(spec.reads_rows)), spec.family.shape or 0.0)
     if spec.family.shape is None and (prior := spec.family.shape_prior):
         form += prior.floor + rng.lognormal(math.log(prior.median), prior.log_sd, form.shape)
     pooled = beta, np.full(count, level), sigmas, scale, multipliers, form

@@ -46,7 +46,7 @@ class Spec:
     schema: Schema
     targets: Targets
     tempered: tuple[TemperedDesign | None, ...] = ()  # by target, if any is
-    rows: Rows | None = None  # where the family is not normal, so that no summary will do
+    rows: Rows | None = None  # where no summary will do
 
     def of_target(self, target: int) -> "Spec":
         """With the likelihood of this target, which dated rows temper by its own residuals."""
@@ -67,6 +67,10 @@ class Spec:
     def family(self) -> Family:
         return self.model.family
 
+    @property
+    def reads_rows(self) -> bool:
+        return self.model.reads_rows(self.design)
+
     @cached_property
     def hierarchy(self) -> Hierarchy | None:
         if not (self.model.is_hierarchical and self.design.has_signal):
@@ -80,7 +84,7 @@ class Spec:
     @property
     def is_exact(self) -> bool:
         """Whether one scale serves normal coefficients, so that quadrature gives the posterior."""
-        return self.prior.is_normal and self.hierarchy is None and self.family.is_normal
+        return self.prior.is_normal and self.hierarchy is None and not self.reads_rows
 
     @cached_property
     def own_columns(self) -> tuple[Selection, Indices]:
@@ -230,7 +234,7 @@ class Spec:
             if len(levels):
                 theta[:, levels] = values["unit_effect"][at] * sds[:, levels]
             beta[at], level[at] = self.design.unscale(theta, flat[at])
-        form = np.full((*shape, int(not self.family.is_normal)), self.family.shape or 0.0)
+        form = np.full((*shape, int(self.reads_rows)), self.family.shape or 0.0)
         if self.family.shape is None and (prior := self.family.shape_prior):
             form[..., 0] = prior.floor + np.exp(values[LOG_SHAPE])
         return Draws(beta, level, sigma, scale, multipliers, form)
@@ -255,17 +259,30 @@ class Spec:
     @cached_property
     def free_coords(self) -> dict[str, Any]:
         """The labels of the free variables' axes."""
-        penalised, (own, levels) = self.schema.feature_labels[self.design.scaling.penalised], self.own_columns
+        penalised, (own, levels) = (
+            self.schema.feature_labels[self.design.scaling.penalised],
+            self.own_columns,
+        )
         flat = np.arange(len(self.design.coupling))
-        return {**self.coords, "penalised": penalised[own], "level": penalised[levels], "flat_direction": flat}
+        return {
+            **self.coords,
+            "penalised": penalised[own],
+            "level": penalised[levels],
+            "flat_direction": flat,
+        }
 
     @cached_property
     def free_dims(self) -> dict[str, tuple[str, ...]]:
         """Of each free variable that ``variables`` lacks."""
         vectors = dict.fromkeys(self.prior.free_names, "penalised")
         vectors |= {"multiplier": "term", "unit_effect": "level", "flat": "flat_direction"}
-        scalars = {"log_relative_sigma": sigma_is_free(self.scales), LOG_SHAPE: self.family.shape is None}
-        found: dict[str, tuple[str, ...]] = {name: (dim,) for name, dim in vectors.items() if len(self.free_coords.get(dim, ()))}
+        scalars = {
+            "log_relative_sigma": sigma_is_free(self.scales),
+            LOG_SHAPE: self.family.shape is None,
+        }
+        found: dict[str, tuple[str, ...]] = {
+            name: (dim,) for name, dim in vectors.items() if len(self.free_coords.get(dim, ()))
+        }
         return found | {name: () for name, is_free in scalars.items() if is_free}
 
     def variables(self, draws: Draws, target: int) -> dict[str, Array]:

@@ -63,7 +63,7 @@ def build_tree(fit: BayesianFit, run: Run, seed: int, pointwise: bool = True) ->
 
 
 def _needs_integration(fit: BayesianFit) -> bool:
-    if fit.model.family.is_normal:
+    if not fit.spec.reads_rows:
         return needs_integration(fit.spec, fit.data.rows)
     from bayesreg.inference.loo.family import Influence  # loads numba
 
@@ -77,7 +77,7 @@ def _row_groups(
     rows, values = {"obs": data.positions}, _RowValues(fit, draws, integrated, seed)
     coords = {"chain": np.arange(chains), "draw": np.arange(length), **rows, **data.targets.coords}
     is_quick = chains * length <= affordable_draws(fit.spec, integrated, _QUICK_CELLS)
-    is_quick &= fit.model.family.is_normal or not integrated
+    is_quick &= not (fit.spec.reads_rows and integrated)
     is_quick &= chains * length * data.rows.y.size <= _QUICK_CELLS
     groups = {}
     for name in "log_likelihood", "posterior_predictive":
@@ -121,7 +121,7 @@ class _RowValues:
     @cached_property
     def _both(self) -> dict[str, Array]:
         fit, rng = self.fit, np.random.default_rng([self.seed, 1])
-        if fit.model.family.is_normal:
+        if not fit.spec.reads_rows:
             both = self._of_normal(rng)
         else:
             from bayesreg.inference.loo.family import row_values

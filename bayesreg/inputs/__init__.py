@@ -38,6 +38,7 @@ from bayesreg.inputs.settings import (
     read_contrasts,
     read_prior_groups,
     read_seed,
+    read_signs,
     require_agreement,
     whole,
     write_by_column,

@@ -1,15 +1,19 @@
 """What a column holds: numbers, levels, or something that could be either."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from bayesreg.inputs.containers import MOST_DENSIFIED
 from bayesreg.inputs.dates import is_date_text
+from bayesreg.linalg import Matrix, SplitMatrix
 from bayesreg.runtime import Array, listed
 
+_UNNAMED = pd.Index([])
 _TEMPORAL_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 _NUMBER_TEXT = re.compile(
     r"[-+\u2212(]?[$€£¥]? ?[-+]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£)]?"
@@ -79,7 +83,9 @@ def as_factor(column: pd.Series) -> pd.Series:
 
 def is_numeric(values: Any) -> bool:
     """Whether a 2-D array or frame holds nothing but NumPy's own numbers."""
-    dtypes = {values.dtype} if isinstance(values, np.ndarray) else set(values.dtypes.to_numpy())
+    dtypes = (
+        {values.dtype} if not isinstance(values, pd.DataFrame) else set(values.dtypes.to_numpy())
+    )
     return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
 
 
@@ -93,6 +99,27 @@ def to_floats(values: Any, what: str, names: pd.Index) -> Array:
         column = pd.Series(values[:, position]) if is_array else values.iloc[:, position]
         matrix[:, position] = column_floats(column, f"Column {name!r} of {what}")
     return matrix
+
+
+def to_matrix(values: Any, names: Callable[[], pd.Index], imputes: bool) -> Matrix:
+    """X as float64, where sparse columns stay sparse. Only an error calls for the ``names``."""
+    if sparse.issparse(values):
+        return np.asarray(SplitMatrix.of(values)) if imputes else SplitMatrix.of(values)
+    if is_numeric(values):
+        return to_floats(values, "X", _UNNAMED)
+    if isinstance(values, np.ndarray) or values.size <= MOST_DENSIFIED or imputes:
+        return to_floats(values, "X", names())
+    is_kept = np.array(
+        [
+            isinstance(kind, pd.SparseDtype) and kind.kind in "biuf" and kind.fill_value == 0
+            for kind in values.dtypes
+        ]
+    )
+    if not is_kept.any():
+        return to_floats(values, "X", names())
+    others = sparse.csc_array(to_floats(values.iloc[:, ~is_kept], "X", names()[~is_kept]))
+    both = sparse.hstack([values.iloc[:, is_kept].sparse.to_coo(), others], format="csc")
+    return SplitMatrix.of(both[:, np.argsort(np.argsort(~is_kept, kind="stable"))])
 
 
 def column_floats(column: pd.Series, where: str) -> Array:

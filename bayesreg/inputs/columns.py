@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesreg.inputs.cells import as_factor, is_factor, is_numeric, to_floats
+from bayesreg.inputs.cells import as_factor, is_factor, is_numeric, to_matrix
 from bayesreg.inputs.containers import Unpacked
 from bayesreg.inputs.formula import Formula
-from bayesreg.linalg import MANY_LEVELS, Matrix, SplitMatrix, dense_part
+from bayesreg.linalg import MANY_LEVELS, Matrix, SplitMatrix, dense_part, is_sparse
 from bayesreg.runtime import Array, Indices, listed, warn
 
 _LARGEST = 1e75  # fourth powers of the data must stay finite
 # Past this size, or with many levels, the indicators of factors are kept sparse.
 _MOST_DENSE_CELLS = 3e7
 MISSING = "<NA>"
-_UNNAMED = pd.Index([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +53,8 @@ class Schema:
         schema = cls(values.shape[1], flat, {}, table.dims, (), imputes, formula)
         if flat is not None:
             _require_unique(flat)
+        if imputes and sparse.issparse(values):
+            values = to_matrix(values, lambda: schema.names, imputes)
         if imputes or not is_numeric(values):
             schema = schema._with_levels(pd.DataFrame(values))
         if flat is not None:
@@ -170,15 +171,22 @@ class Schema:
             values, slopes = self._select(table, owner), dict[int, Array]()
         else:
             values, slopes = self.formula.evaluate(as_frame(table))
-        if self.is_plain:  # only an error needs the names, and a wide array's are slow to make
-            return to_floats(values, "X", _UNNAMED if is_numeric(values) else self.names), None
-        frame, plain = pd.DataFrame(values), np.delete(np.arange(self.width), list(self.levels))
-        numbers = to_floats(frame.iloc[:, plain], "X", self.names[plain])
+        if self.is_plain:
+            return to_matrix(values, lambda: self.names, self.imputes), None
+        frame = pd.DataFrame(values.toarray() if sparse.issparse(values) else values)
+        plain = np.delete(np.arange(self.width), list(self.levels))
+        numbers = to_matrix(frame.iloc[:, plain], lambda: self.names[plain], self.imputes)
+        rest, unseen = self._indicators(frame, slopes, owner)
+        if isinstance(numbers, SplitMatrix):
+            own = numbers.rest
+            placed = sparse.csr_array((own.data, self.numeric[own.indices], own.indptr), rest.shape)
+            return SplitMatrix(
+                numbers.dense, self.numeric[numbers.positions], rest + placed, True
+            ), unseen
         marked = np.isin(plain, self.gaps)
         dense = np.hstack([numbers, np.isnan(numbers[:, marked])])
         positions = np.concatenate([self.numeric, self.numeric[marked] + 1])
-        order, (rest, unseen) = positions.argsort(), self._indicators(frame, slopes, owner)
-        matrix = SplitMatrix(dense[:, order], positions[order], rest)
+        matrix = SplitMatrix(dense[:, positions.argsort()], np.sort(positions), rest)
         count = self.n_features - len(positions)
         is_large = count > MANY_LEVELS or count * len(frame) > _MOST_DENSE_CELLS
         return matrix if is_large else np.asarray(matrix), unseen
@@ -255,6 +263,9 @@ class Schema:
 
     def require_finite(self, matrix: Matrix, what: str) -> None:
         """Raise, naming the columns, unless every value is a number of a workable size."""
+        if is_sparse(matrix) and not (is_fine := np.abs(matrix.rest.data) < _LARGEST).all():
+            faulty = np.union1d(matrix.rest.indices[~is_fine], matrix.positions)
+            matrix = SplitMatrix(matrix.columns(faulty), faulty, matrix.rest)
         matrix, features = dense_part(matrix)
         flat = matrix.ravel(order="K")
         with np.errstate(all="ignore"):

@@ -1,5 +1,9 @@
-"""Every kind of table or vector, as either a pandas object or a NumPy array."""
+"""Every kind of table or vector, as either a pandas object or a NumPy array.
 
+A large, sparse X stays as it is.
+"""
+
+import math
 import sys
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -9,15 +13,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesreg.runtime import Selection, require_memory
+from bayesreg.runtime import Selection
 
+MOST_DENSIFIED = 2**18  # cells, up to which sparse X is quicker to use as an array
 _PANDAS = (pd.DataFrame, pd.Series)
 
 
 class Unpacked(NamedTuple):
     """``rows`` and ``columns`` are the container's labels, and ``dims`` a ``DataArray``'s names."""
 
-    values: pd.DataFrame | pd.Series | np.ndarray
+    values: Any
     rows: pd.Index | None = None
     columns: pd.Index | None = None
     dims: tuple[Hashable, ...] = ()
@@ -48,13 +53,12 @@ def unpack(container: Any, what: str) -> Unpacked:
     if is_xarray(container):
         return _from_xarray(container, what)
     if sparse.issparse(container):
-        rows, columns = container.shape[0], container.shape[-1]
-        require_memory(
-            3.0 * rows * columns,
-            f"Working on the sparse {rows:,} x {columns:,} {what} as a dense array",
-            "Centring fills in the zeros. Use fewer rows or columns.",
+        is_large = (
+            what == "X" and container.ndim == 2 and math.prod(container.shape) > MOST_DENSIFIED
         )
-        return Unpacked(container.toarray())
+        return Unpacked(
+            container if is_large and container.dtype.kind in "biuf" else container.toarray()
+        )
     native = nw.from_native(container, pass_through=True, allow_series=True)
     if isinstance(native, nw.Series):
         return Unpacked(_to_series(native))

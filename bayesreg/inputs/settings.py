@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -81,6 +81,26 @@ def read_by_column(
             "one for each, or a dict by column name."
         )
     return factors
+
+
+def read_signs(signs: Any, schema: Schema, prior_mean: Array | None) -> Array | None:
+    """1, -1 or 0 for each feature, or None if all are 0. One number serves for every column."""
+    given = np.full(schema.width, signs) if np.isscalar(signs) else signs
+    found = cast(Array, read_by_column(given, schema, "signs", 0.0, finite))
+    if len(wrong := np.setdiff1d(found, [-1, 0, 1])):
+        raise ValueError(f"signs must be 1, -1, or 0 for no constraint, not {listed(wrong)}.")
+    is_level = np.isin(np.arange(schema.width), list(schema.levels)).repeat(schema.spans)
+    if found[is_level].any():
+        raise ValueError(
+            f"signs constrains {listed(schema.features[is_level & (found != 0)])}, but a factor's "
+            "levels are relative to their mean. Make the indicator a numeric column."
+        )
+    found[np.delete(np.arange(len(found)), schema.numeric)] = 0  # the marks of gaps are free
+    if prior_mean is not None and (both := found * prior_mean != 0).any():
+        raise ValueError(
+            f"{listed(schema.features[both])} has both a sign and a prior_mean. Give only one."
+        )
+    return found if found.any() else None
 
 
 def write_by_column(factors: Array | None, schema: Schema, default: float = 1.0) -> Any:

@@ -16,13 +16,16 @@ from bayesreg.linalg.leverage import (
 from bayesreg.linalg.own_scales import designs_without, sets_own_scales, stretch, variance_growth
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.rows import AbsentRows, Rows
+from bayesreg.linalg.sparse_root import SparseRoot
 from bayesreg.linalg.split_matrix import (
     Matrix,
     SplitMatrix,
     centred_product,
     dense_part,
+    is_sparse,
     split_totals,
     take_columns,
+    thin_summary,
     with_columns,
 )
 from bayesreg.linalg.summary import (

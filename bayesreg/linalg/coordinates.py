@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bayesreg.linalg.design import Design
 from bayesreg.linalg.predictors import Predictors
+from bayesreg.linalg.sparse_root import scaled_columns
 from bayesreg.linalg.spectrum import exact_spectrum, gram_spectrum
 from bayesreg.linalg.split_matrix import Matrix, sparse_columns, take_columns
 from bayesreg.linalg.summary import column_squares, summarise
@@ -53,7 +53,7 @@ class Coordinates:
             features = scaling.penalised[columns]
             factors = (design.totals.x_squares[features] > 0) / scaling.divisor[columns]
             if is_sparse:
-                part = sparse_columns(X, features) @ sparse.diags_array(factors)
+                part = scaled_columns(sparse_columns(X, features), factors)
                 if design.totals.centred:
                     level = design.flat_level[0]
                     self._coupling[0, columns] = -centre.mean[features] * factors / level

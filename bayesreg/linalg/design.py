@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesreg.linalg.projection import Projection
-from bayesreg.linalg.spectrum import Spectrum, exact_spectrum, gram_spectrum
+from bayesreg.linalg.sparse_root import SparseRoot
+from bayesreg.linalg.spectrum import Spectrum, exact_spectrum, gram_spectrum, sparse_spectrum
 from bayesreg.linalg.split_matrix import Matrix, take_columns
 from bayesreg.linalg.summary import EPS, Summary, column_squares, compressed
 from bayesreg.runtime import Array
@@ -78,7 +79,7 @@ class Design:
         self.coupling = np.zeros((int(self.totals.centred), len(scaling.penalised)))
         self.flat_fit = np.zeros((int(self.totals.centred), self.response.shape[1]))
         if len(scaling.unpenalised):
-            self._project_out(summary.root[:, scaling.unpenalised])
+            self._project_out(np.asarray(summary.root[:, scaling.unpenalised]))
         self.dof = self.totals.n_rows - len(self.coupling)
         self.n_targets = len(self.outside)
         self.unpenalised_rank = len(self.coupling) - self.totals.centred
@@ -98,12 +99,17 @@ class Design:
         self._flat = Projection(flat.left)
         basis = flat.expand(np.diag(1 / flat.values)).T / norms[:, None]
         self._whitening = basis @ self._flat.coefficients(np.eye(flat.rank))
-        coupling, matrix = self._flat.split(self.matrix)
         flat_fit, response = self._flat.split(self.response)
-        self.matrix, self.response = np.ascontiguousarray(matrix), np.ascontiguousarray(response)
+        self.response = np.ascontiguousarray(response)
+        if isinstance(self.matrix, SparseRoot):
+            coupling = self._flat.split(flat.left)[0] @ (flat.left.T @ self.matrix)
+            self.matrix = self.matrix.outside(self._flat)
+        else:
+            coupling, matrix = self._flat.split(self.matrix)
+            self.matrix = np.ascontiguousarray(matrix)
+            self.matrix[:, column_squares(self.matrix) < (1e-13 * self.norms) ** 2] = 0
         self.coupling = np.vstack([self.coupling, coupling])
         self.flat_fit = np.vstack([self.flat_fit, flat_fit])
-        self.matrix[:, column_squares(self.matrix) < (1e-13 * self.norms) ** 2] = 0
 
     def rescaled(self, factors: Array) -> "Design":
         """The design whose prior on each penalised coefficient is wider by its factor."""
@@ -135,11 +141,15 @@ class Design:
 
     @cached_property
     def quick_rotation(self) -> Rotated:
+        if isinstance(self.matrix, SparseRoot):
+            return self.exact_rotation
         spectrum = gram_spectrum(self.compact.root)
         return self._rotate(spectrum) if spectrum else self.exact_rotation
 
     @cached_property
     def exact_rotation(self) -> Rotated:
+        if isinstance(self.matrix, SparseRoot):
+            return self._rotate(sparse_spectrum(self.matrix))
         return self._rotate(exact_spectrum(self.compact.root, self.norms))
 
     @cached_property
@@ -217,7 +227,7 @@ class Design:
     @property
     def has_signal(self) -> bool:
         """Whether any penalised column varies beyond the unpenalised ones."""
-        return bool(self.matrix.any())
+        return bool(self.norms.any() if self.totals.is_thin else self.matrix.any())
 
     def lift(self, vectors: Array, weights: Array | None) -> Array:
         """Turn columns indexed like the rows of ``matrix`` into ones indexed by training row."""

@@ -5,11 +5,12 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from bayesreg.linalg.vectors import dot, dot_four, fill, subtract_four, subtract_multiple
 from bayesreg.runtime import Array, Indices
-from bayesreg.runtime.compilation import jit, vectorised
+from bayesreg.runtime.compilation import jit, vectorised, vectorised_jit
 
 _CELLS_AT_ONCE = 2**16
 
@@ -20,7 +21,7 @@ class Predictors(NamedTuple):
     dense: Array
     slots: Indices
     starts: Indices
-    rows: Indices
+    rows: NDArray[np.uint32]  # unsigned, which spares numba a test for negative ones
     values: Array
 
     @classmethod
@@ -32,17 +33,20 @@ class Predictors(NamedTuple):
         slots = np.where(kept, kept.cumsum() - 1, -1)
         if all(is_dense):
             return cls(
-                dense, slots, np.zeros(len(slots) + 1, np.intp), np.empty(0, np.intp), np.empty(0)
+                dense, slots, np.zeros(len(slots) + 1, np.intp), np.empty(0, np.uint32), np.empty(0)
             )
-        rest = sparse.hstack(
-            [
-                sparse.csc_array(part.shape) if own else part
-                for part, own in zip(parts, is_dense, strict=True)
-            ],
-            format="csc",
+        blocks = [part for part, own in zip(parts, is_dense, strict=True) if not own]
+        rest, starts = (
+            blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csc"),
+            np.zeros(len(slots) + 1, np.intp),
         )
+        starts[1:][~kept] = np.diff(rest.indptr)
         return cls(
-            dense, slots, rest.indptr.astype(np.intp), rest.indices.astype(np.intp), rest.data
+            dense,
+            slots,
+            starts.cumsum(),
+            rest.indices.astype(np.int32, copy=False).view(np.uint32),
+            rest.data,
         )
 
     @property
@@ -54,7 +58,8 @@ class Predictors(NamedTuple):
     def compressed(self) -> Any:
         """The sparse columns, with zeros in place of the dense ones."""
         return sparse.csc_array(
-            (self.values, self.rows, self.starts), (self.dense.shape[1], len(self.slots))
+            (self.values, self.rows.view(np.int32), self.starts.astype(np.int32)),
+            (self.dense.shape[1], len(self.slots)),
         )
 
     def times(self, coefficients: Array) -> Array:
@@ -64,25 +69,31 @@ class Predictors(NamedTuple):
 
     def squares(self, weights: Array) -> Array:
         """The weighted sum of squares of each column."""
-        squares = (
-            weights @ self.compressed.power(2) if len(self.values) else np.zeros(len(self.slots))
-        )
-        squares[self.slots >= 0] = np.einsum("ji,ji,i->j", self.dense, self.dense, weights)
+        squares = np.empty(len(self.slots))
+        _fill_squares(self, np.ascontiguousarray(weights), squares)
         return squares
 
-    def whole(self) -> Array:
-        matrix = self.compressed.toarray()
-        matrix[:, self.slots >= 0] = self.dense.T
-        return matrix
+    def without_flat(self, size: int) -> tuple[Any, Array]:
+        """The first so many columns, as an array unless some are sparse, and the others."""
+        flat = self.dense[self.slots[size:]].T
+        if not len(self.values) and (self.slots >= 0).all():
+            return self.dense[:size].T, flat
+        (kept,) = np.nonzero(self.slots[:size] >= 0)
+        placing = sparse.csr_array(
+            (np.ones(len(kept)), (np.arange(len(kept)), kept)), (len(kept), size)
+        )
+        return (
+            self.compressed[:, :size] + sparse.csr_array(self.dense[: len(kept)].T) @ placing
+        ).tocsc(), flat
 
 
 @vectorised
 def column_dot(X: Predictors, j: int, vector: Array) -> float:
     if X.slots[j] >= 0:
         return dot(X.dense[X.slots[j]], vector)
-    total = 0.0
-    for at in range(X.starts[j], X.starts[j + 1]):
-        total += X.values[at] * vector[X.rows[at]]
+    total, values, rows = 0.0, X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :]
+    for at in range(len(values)):
+        total += values[at] * vector[rows[at]]
     return total
 
 
@@ -98,12 +109,19 @@ def weighted_square(X: Predictors, j: int, weights: Array) -> float:
     return total
 
 
+@vectorised_jit
+def _fill_squares(X: Predictors, weights: Array, squares: Array) -> None:
+    for j in range(len(squares)):
+        squares[j] = weighted_square(X, j, weights)
+
+
 @vectorised
 def add_column(target: Array, multiple: float, X: Predictors, j: int) -> None:
     if X.slots[j] >= 0:
         subtract_multiple(target, -multiple, X.dense[X.slots[j]])
-    for at in range(X.starts[j], X.starts[j + 1]):
-        target[X.rows[at]] += multiple * X.values[at]
+    values, rows = X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :]
+    for at in range(len(values)):
+        target[rows[at]] += multiple * values[at]
 
 
 @vectorised

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -43,7 +44,7 @@ class Spectrum:
 
     def rounding_error(self, lam: Array | float) -> Array | float:
         """The relative error that the route adds to a ridge solution at ``lam``."""
-        if self.right is not None:
+        if self.right is not None or not self.rank:
             return 0.0
         return EPS * self.squares[0] / (self.squares[-1] + lam)
 
@@ -108,6 +109,18 @@ def gram_spectrum(matrix: Array) -> Spectrum | None:
     if squares[0] * _WORST_GRAM_CONDITION <= squares[-1]:
         return None
     return Spectrum(matrix, np.sqrt(squares[::-1]), left[:, ::-1].copy(), left[:, :0], None)
+
+
+def sparse_spectrum(matrix: Any) -> Spectrum:
+    """The same, where there is no other route. What is lost in rounding counts as null."""
+    squares, left = np.linalg.eigh(matrix @ matrix.T)
+    rank, left = (
+        int(np.sum(squares * _WORST_GRAM_CONDITION > squares.max(initial=0))),
+        left[:, ::-1],
+    )
+    return Spectrum(
+        matrix, np.sqrt(squares[::-1][:rank]), left[:, :rank].copy(), left[:, rank:].copy(), None
+    )
 
 
 def exact_spectrum(matrix: Array, norms: Array) -> Spectrum:

@@ -1,15 +1,18 @@
-"""A matrix with a few dense columns and many sparse ones, as factors with many levels give."""
+"""A matrix with a few dense columns and many sparse ones, as factors and sparse tables give."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
+from bayesreg.linalg.sparse_root import Reflection, SparseRoot, scaled_columns
 from bayesreg.linalg.summary import Centre, Summary, Totals, column_squares, summarise
 from bayesreg.runtime import Array, Indices, Selection, require_memory
+
+_MOST_FILLED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,19 @@ class SplitMatrix:
     dense: Array
     positions: Indices
     rest: sparse.csr_array
+    has_numbers: bool = False  # otherwise each row of ``rest`` has one entry for each factor
+
+    @classmethod
+    def of(cls, matrix: Any) -> "SplitMatrix":
+        """From SciPy's. A mostly filled column is stored densely, where centring is exact."""
+        rest = sparse.csr_array(matrix, dtype=float)
+        if not rest.has_canonical_format:
+            (rest := rest.copy()).sum_duplicates()
+        is_dense = np.bincount(rest.indices, minlength=rest.shape[1]) > _MOST_FILLED * rest.shape[0]
+        if not len(positions := np.flatnonzero(is_dense)):
+            return cls(np.empty((rest.shape[0], 0)), positions, rest, True)
+        kept = sparse.diags_array(1.0 * ~is_dense)
+        return cls(rest[:, positions].toarray(), positions, (rest @ kept).tocsr(), True)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -36,11 +52,13 @@ class SplitMatrix:
         return len(self.dense)
 
     def __getitem__(self, rows: Selection) -> "SplitMatrix":
-        return SplitMatrix(self.dense[rows], self.positions, self.rest[rows])
+        return replace(self, dense=self.dense[rows], rest=self.rest[rows])
 
     def __matmul__(self, right: Array) -> Array:
-        used = np.unique(self.rest.indices)  # a block of rows has few of the levels
-        product = self.rest[:, used] @ right[used]
+        if self.rest.nnz < self.shape[1]:  # a block of rows has few of the columns
+            product = self.rest[:, used := np.unique(self.rest.indices)] @ right[used]
+        else:
+            product = self.rest @ right
         product += self.dense @ right[self.positions]
         return product
 
@@ -48,13 +66,13 @@ class SplitMatrix:
         return self.columns(np.arange(self.shape[1]))
 
     def copy(self, order: str = "K") -> "SplitMatrix":
-        return SplitMatrix(self.dense.copy(), self.positions, self.rest.copy())
+        return replace(self, dense=self.dense.copy(), rest=self.rest.copy())
 
     def columns(self, chosen: Indices) -> Array:
         require_memory(
             2.0 * len(self) * len(chosen),
             f"Writing out {len(self):,} rows of {len(chosen):,} features",
-            "Merge rare levels, or use fewer rows.",
+            "Merge rare levels, or use fewer rows or columns.",
         )
         matrix = self.rest[:, chosen].toarray()
         _, here, there = np.intersect1d(chosen, self.positions, return_indices=True)
@@ -70,6 +88,11 @@ def dense_part(X: Matrix) -> tuple[Array, Selection]:
     return (X.dense, X.positions) if isinstance(X, SplitMatrix) else (X, slice(None))
 
 
+def is_sparse(X: Matrix) -> bool:
+    """Whether it has sparse columns of numbers."""
+    return isinstance(X, SplitMatrix) and X.has_numbers
+
+
 def take_columns(X: Matrix, chosen: Indices) -> Array:
     return X.columns(chosen) if isinstance(X, SplitMatrix) else X[:, chosen]
 
@@ -78,6 +101,9 @@ def sparse_columns(X: Matrix, chosen: Indices) -> sparse.csc_array:
     if not isinstance(X, SplitMatrix):
         return sparse.csc_array(X[:, chosen])
     _, here, there = np.intersect1d(chosen, X.positions, return_indices=True)
+    if not len(here):
+        whole = X.rest.tocsc()
+        return whole if len(chosen) == X.shape[1] else whole[:, chosen]
     placing = sparse.csr_array(
         (np.ones(len(here)), (np.arange(len(here)), here)), (len(here), len(chosen))
     )
@@ -109,7 +135,7 @@ def split_totals(X: SplitMatrix, y: Array, weights: Array | None, centred: bool)
     dense = summarise(X.dense, y, weights, centred, compress=False).totals
     precisions = np.ones(len(y)) if weights is None else weights
     origin, shift = (precisions @ X.rest) * centred / dense.weight, np.zeros(X.shape[1])
-    raw = precisions @ X.rest.power(2)
+    raw = precisions @ sparse.csr_array((X.rest.data**2, X.rest.indices, X.rest.indptr), X.shape)
     squares = raw - dense.weight * origin**2
     squares[squares < 1e-12 * raw] = 0
     origin[X.positions], shift[X.positions] = dense.x_centre
@@ -117,10 +143,38 @@ def split_totals(X: SplitMatrix, y: Array, weights: Array | None, centred: bool)
     return dense._replace(reflected=False, x_centre=Centre(origin, shift), x_squares=squares)
 
 
+def thin_summary(
+    X: Matrix, y: Array, weights: Array | None, centred: bool, free: Indices
+) -> Summary:
+    """The totals, with a root of the ``free`` columns alone. A fit must then read the rows."""
+    totals = split_totals(X, y, weights, centred)._replace(is_thin=True)
+    own = (
+        summarise(take_columns(X, free), y, weights, centred).root
+        if len(free)
+        else np.empty((0, 0))
+    )
+    root = np.zeros((len(own), X.shape[1]))
+    root[:, free] = own
+    return Summary(totals, root, np.zeros((len(own), y.shape[1])), totals.y_squares)
+
+
+def _reflected(X: SplitMatrix, y: Array, weights: Array | None, centred: bool) -> Summary:
+    """Of wide rows, with a root that stays sparse."""
+    totals = split_totals(X, y, weights, centred)._replace(reflected=True)
+    dense = totals.x_centre.at(X.positions).deviations(X.dense)
+    columns = sparse_columns(replace(X, dense=dense), np.arange(X.shape[1]))
+    root = SparseRoot(
+        scaled_columns(columns, np.sign(totals.x_squares)), (Reflection(totals, weights),)
+    )
+    return Summary(totals, cast(Array, root), root.maps[0].forward(y), np.zeros(y.shape[1]))
+
+
 def summarise_split(X: SplitMatrix, y: Array, weights: Array | None, centred: bool) -> Summary:
     """From the Gram matrix, by a Cholesky factor that pivots past the levels' dependence."""
     count, width = X.shape
     if count - centred <= width:
+        if X.has_numbers:
+            return _reflected(X, y, weights, centred)
         return summarise(np.asarray(X), y, weights, centred)
     require_memory(
         5.0 * width**2,

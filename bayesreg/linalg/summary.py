@@ -45,7 +45,8 @@ class Totals(NamedTuple):
     """The part of a summary that is no larger than one row.
 
     Without an intercept ``centred`` is false and the centres are zero. ``reflected`` says that the
-    summary's root is the rows themselves, less one (see ``lift``).
+    summary's root is the rows themselves, less one (see ``lift``). If it ``is_thin``, the root
+    describes only the unpenalised columns.
     """
 
     n_rows: int
@@ -56,6 +57,7 @@ class Totals(NamedTuple):
     y_centre: Centre
     x_squares: Array
     y_squares: Array
+    is_thin: bool = False
 
     @property
     def spread(self) -> Array:
@@ -107,8 +109,8 @@ def summarise(
     weight = float(count if weights is None else weights.sum())
     if compress and count - centred > X.shape[1]:
         return _compress(X, y, weights, weight, centred)
-    x_centre, root = _reflect(X, weights, weight, centred)
-    y_centre, response = _reflect(y, weights, weight, centred)
+    x_centre, root = reflect(X, weights, weight, centred)
+    y_centre, response = reflect(y, weights, weight, centred)
     factored = root, response, np.zeros(y.shape[1])
     return _assemble(count, weight, centred, x_centre, y_centre, factored, reflected=True)
 
@@ -156,11 +158,11 @@ def _pool(centres: list[Centre], weights: Array) -> tuple[Centre, Array]:
     """The overall centre, and a root of the scatter between the parts' centres."""
     origin = centres[0].origin
     means = np.array([(centre.origin - origin) + centre.shift for centre in centres])
-    pooled, between = _reflect(means, weights, weights.sum(), True)
+    pooled, between = reflect(means, weights, weights.sum(), True)
     return Centre(origin, pooled.mean), between
 
 
-def _reflect(
+def reflect(
     values: Array, weights: Array | None, weight: float, centred: bool
 ) -> tuple[Centre, Array]:
     """Centre by a Householder reflection, which leaves n - 1 rows with no built-in dependence."""

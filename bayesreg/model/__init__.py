@@ -8,7 +8,7 @@ from bayesreg.model.families.normal import Normal
 from bayesreg.model.families.poisson import Poisson
 from bayesreg.model.families.student_t import StudentT
 from bayesreg.model.hierarchy import Hierarchy
-from bayesreg.model.model import GivenPenalty, Model, Sampling, Tuning
+from bayesreg.model.model import GivenPenalty, Model, Sampling, Tuning, densified
 from bayesreg.model.preparation import Preparation
 from bayesreg.model.priors import PRIORS
 from bayesreg.model.priors.base import Prior

@@ -15,8 +15,10 @@ from bayesreg.linalg import (
     SplitMatrix,
     Summary,
     Totals,
+    is_sparse,
     large_factors,
     split_totals,
+    thin_summary,
 )
 from bayesreg.model.families.base import Family
 from bayesreg.model.preparation import Preparation
@@ -24,7 +26,7 @@ from bayesreg.model.priors.base import Prior
 from bayesreg.model.priors.normal import NormalPrior
 from bayesreg.model.scales import Scales
 from bayesreg.model.terms import Centring, Term
-from bayesreg.runtime import Array, Indices
+from bayesreg.runtime import Array, Indices, free_memory
 from bayesreg.solvers import Penalty
 
 
@@ -50,6 +52,10 @@ class Sampling(NamedTuple):
     chains: int
 
 
+# Of sparse X. Only this route gives closed-form leave-one-out, and the exact posterior.
+_LARGEST_GRAM = {GivenPenalty: 500, Tuning: 2500, Sampling: 6000}
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model[Method: GivenPenalty | Tuning | Sampling]:
     """A ``penalty_factor`` f divides its feature's prior scale by ``f ** (1 / exponent)``.
@@ -73,6 +79,7 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
     clip: float | None = None
     is_dependent: bool = False  # dated rows are tempered, and their variance may change
     prior_mean: Array | None = None
+    signs: Array | None = None  # of a mode's coefficients: 1, -1, or 0 for either
     has_offset: bool = False
     null_variance: float = 1.0  # which stands for sigma squared in the signal's share, without one
     recipes: tuple[Any, ...] = ()  # the kernels that suited a like posterior, which saves trials
@@ -88,6 +95,8 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         if not self.learns_from_rows:
             return data, None
         data.rows.require_in_memory()
+        if self.imputes or self.clip is not None:
+            data = densified(data)
         preparation = Preparation.of(data.rows, self.numeric, self.imputes, self.clip)
         preparation = preparation._replace(prior_mean=self.prior_mean)
         return replace(data, rows=preparation(data.rows)), preparation
@@ -121,8 +130,10 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
                 scale[term.features] = _root_mean_square(term, totals)
             if term.is_factor and self.is_hierarchical:
                 power[term.features] = 0.5
-        if self.squared_penalty is not None:  # to the normal lasso's solver, they are free
-            own = float(not self.family.is_normal)
+        if self.signs is not None and factor is not None:  # the solver knows that they are free
+            factor = np.where((self.signs != 0) & (factor == 0), 1.0, factor)
+        if self.squared_penalty is not None:  # to the solver that takes a summary, they are free
+            own = float(self.reads_rows() or totals.is_thin)
             factor = np.where(self.squared_penalty > 0, own, 1.0 if factor is None else factor)
         # A constant column keeps its prior, unless that prior is in units of its spread.
         usable, divisor, unpenalised = varies | ~is_own, scale, np.empty(0, np.intp)
@@ -138,11 +149,35 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         )
 
     def summarise(self, rows: Rows) -> Summary:
-        return self.for_design(rows).summarise(self.fit_intercept)
+        rows = self.for_design(rows)
+        if not self.goes_without_gram(rows):
+            return rows.summarise(self.fit_intercept)
+        free = np.flatnonzero([] if self.penalty_factor is None else self.penalty_factor == 0)
+        return thin_summary(rows.X, rows.net, rows.weights, self.fit_intercept, free)
+
+    def goes_without_gram(self, rows: Rows) -> bool:
+        """Whether X is sparse, and passes over it serve better than its Gram matrix would."""
+        if not (rows.in_memory and is_sparse(rows.X)):
+            return False
+        (count, width), is_ridge = rows.X.shape, self.prior.is_normal and not self.is_hierarchical
+        if (
+            not self.family.is_normal
+            or self.signs is not None
+            or (count <= width + 1 and not is_ridge)
+        ):
+            return True
+        most = _LARGEST_GRAM[type(self.method)]
+        return min(count, width) > most or 40 * min(count, width) ** 2 > free_memory()
+
+    def reads_rows(self, design: Design | None = None) -> bool:
+        """Whether the fit cannot come from sums of squares alone."""
+        is_thin = design is not None and design.totals.is_thin
+        return is_thin or not self.family.is_normal or self.signs is not None
 
     def design(self, summary: Summary) -> Design:
         scaling = self.scaling(summary.totals)
-        if self.squared_penalty is not None and self.family.is_normal:  # each is one more row
+        if self.squared_penalty is not None and not (self.reads_rows() or summary.totals.is_thin):
+            # Each square is one more row of data.
             (squared,) = np.nonzero(self.squared_penalty)
             rows = np.zeros((len(squared), len(scaling.scale)))
             rows[np.arange(len(squared)), squared] = (
@@ -154,7 +189,9 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
 
     def level_design(self, rows: Rows) -> LevelDesign | None:
         """The design, where learned scales and many levels make a dense one needless."""
-        if not (self.is_hierarchical and rows.in_memory and isinstance(rows.X, SplitMatrix)):
+        if not (
+            self.is_hierarchical and rows.in_memory and isinstance(rows.X, SplitMatrix)
+        ) or is_sparse(rows.X):
             return None
         rows = self.for_design(rows)
         totals = split_totals(rows.X, rows.net, rows.weights, self.fit_intercept)
@@ -220,3 +257,10 @@ def _root_mean_square(factor: Term, totals: Totals) -> float:
         + totals.x_centre.mean[factor.features] ** 2
     )
     return math.sqrt(squares.sum()) or 1.0
+
+
+def densified(data: Data) -> Data:
+    """For what cannot work on sparse columns of numbers."""
+    if not (data.rows.in_memory and is_sparse(data.rows.X)):
+        return data
+    return replace(data, rows=data.rows.but(X=np.asarray(data.rows.X)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.linalg import Rows, take_columns, with_columns
+from bayesreg.linalg import Rows, is_sparse, take_columns, with_columns
 from bayesreg.runtime import Array, Indices
 
 
@@ -35,7 +35,9 @@ class Preparation(NamedTuple):
             values = np.clip(values, *self.bounds)
         if self.fill is not None:
             values = np.where(np.isnan(values), self.fill, values)
-        X = with_columns(rows.X, self.features, values) if len(self.features) else rows.X
+        X = rows.X
+        if len(self.features):
+            X = with_columns(np.asarray(X) if is_sparse(X) else X, self.features, values)
         return rows.but(
             X=X, anchor=None if self.prior_mean is None else X @ self.prior_mean[:, None]
         )

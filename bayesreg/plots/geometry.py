@@ -130,6 +130,8 @@ def constraint(model: Estimator, *, target: Hashable = None, ax: Axes | None = N
         model.map() if isinstance(model, BayesianEstimator) else model, "plots.constraint"
     )
     point.model.family.require_normal("plots.constraint")
+    if point.model.signs is not None:
+        raise ValueError("plots.constraint draws the penalty alone, so it takes no signs.")
     design, position = point.design, point.data.targets.position(target)
     if design.width != 2 or np.count_nonzero(design.norms) != 2:
         raise ValueError(

@@ -20,6 +20,7 @@ from bayesreg.sampling.state import State
 
 # Below this share of its largest entry, an eigenvalue of a Gram matrix is mostly rounding error.
 _TRUSTED_SHARE = 1e-11
+LARGEST_COLLAPSED = 2000  # rows, for a sampler that can do without it
 
 
 class Covariance:
@@ -30,7 +31,8 @@ class Covariance:
 
     def __init__(self, weighted: Array, response: Array) -> None:
         self.weighted, self.response = weighted, response
-        self.gram = blas.dsyrk(1.0, weighted, lower=1)
+        is_dense = isinstance(weighted, np.ndarray)
+        self.gram = blas.dsyrk(1.0, weighted, lower=1) if is_dense else weighted @ weighted.T
 
     @cached_property
     def bands(self) -> tuple[Array, Array, Array]:
@@ -69,7 +71,7 @@ class SingularCovariance(Covariance):
 
     def __init__(self, weighted: Array, response: Array) -> None:
         rows, size = weighted.shape
-        self.weighted = weighted
+        self.weighted = weighted = np.asarray(weighted)
         self.left, self.values, self.right = svd(
             weighted, full_matrices=rows > size, check_finite=False, lapack_driver="gesvd"
         )

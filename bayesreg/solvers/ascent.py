@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesreg.linalg.predictors import Predictors
-from bayesreg.runtime import Array, require_memory
+from bayesreg.runtime import Array
 from bayesreg.solvers.active_set import allocate_active_set
-from bayesreg.solvers.newton import MEMORY, SOLVED, Penalties, Search, maximise
+from bayesreg.solvers.limited_memory import climb
+from bayesreg.solvers.newton import MEMORY, OUTGROWN, SOLVED, Penalties, Search, maximise
 from bayesreg.statistics.likelihood import ETA, Likelihood
 
-_MOST_FACTORED_SPARSE = 600  # columns under a ridge penalty, past which no factor is kept
+_MOST_FACTORED_SPARSE = 400  # active columns, past which passes over sparse ones are cheaper
+_MOST_FACTORED = 4000
 _CELLS_PER_CALL = 2e9  # between returns to Python, which is where Ctrl-C is noticed
-_MOST_PASSES, _MOST_PASSES_WITHOUT_FACTOR = 500, 20_000
+_MOST_PASSES, _MOST_PASSES_WITHOUT_FACTOR = 500, 50_000
 
 
 class NoMaximumError(ArithmeticError):
-    """The objective goes on rising as the coefficients grow."""
+    """The objective goes on rising, as the coefficients grow or for want of precision."""
 
 
 class Ascent:
@@ -26,38 +28,38 @@ class Ascent:
     """
 
     def __init__(
-        self, likelihood: Likelihood, X: Predictors, start: Array, may_bound: np.ndarray
+        self,
+        likelihood: Likelihood,
+        X: Predictors,
+        start: Array,
+        may_bound: np.ndarray,
+        signs: Array | None = None,
     ) -> None:
-        self.likelihood, self.X = likelihood, X
+        self.likelihood, self.X, self.signs = likelihood, X, 0 * start if signs is None else signs
         width, count = len(start), len(likelihood.y)
-        is_factored = may_bound.any() or np.sum(X.slots < 0) <= _MOST_FACTORED_SPARSE
-        capacity = min(width, count + 2 + int(np.sum(~may_bound)))
-        require_memory(
-            is_factored * 3.0 * capacity**2,
-            f"The curvature of {capacity:,} features",
-            "Merge rare levels, or use Ridge, which needs none.",
+        most = min(int(np.sum(X.slots >= 0)) + _MOST_FACTORED_SPARSE, _MOST_FACTORED)
+        self.is_factored = np.sum(~may_bound & (self.signs == 0)) < most
+        capacity = min(width, count + 3 + int(np.sum(~may_bound)), most)
+        active, table = (
+            allocate_active_set(capacity * bool(self.is_factored), 0),
+            np.empty((4, count)),
         )
-        active = allocate_active_set(capacity * bool(is_factored), 0)
-        if not is_factored:
-            active = active._replace(slots=np.zeros(width, np.intp), signs=np.zeros(width))
-        table = np.empty((4, count))
         table[ETA] = likelihood.offset + X.times(start)
+        steps, falls = np.empty((2, MEMORY, len(active.slots)))
+        counts = np.array([0, -1], np.intp)
         self.search = Search(
             np.array(start, float),
             np.zeros(width),
             table,
             np.empty(count),
-            np.empty(0 if is_factored else width),
             active,
-            np.empty((MEMORY, len(active.slots))),
-            np.empty((MEMORY, len(active.slots))),
-            np.array([0, -1], np.intp),
+            steps,
+            falls,
+            counts,
         )
         self.theta, self.eta = self.search.theta, table[ETA]
         self.norms = np.sqrt(np.maximum(X.squares(np.ones(count)), 1e-300))
         self._passes = int(np.clip(_CELLS_PER_CALL / max(int(X.cells.sum()), 1), 20, _MOST_PASSES))
-        most = _MOST_PASSES if is_factored else _MOST_PASSES_WITHOUT_FACTOR
-        self._calls = -(-most // self._passes)
 
     def restart(self, noise: Sequence[float]) -> None:
         """With these values of the family's own parameters, and no memory of the curvature."""
@@ -65,8 +67,13 @@ class Ascent:
 
     def solve(self, absolute: Array, squared: Array, tolerance: Array) -> None:
         """Maximise the log likelihood less ``absolute @ |theta| + squared @ theta**2 / 2``."""
-        penalties = Penalties(absolute, squared, tolerance, self.norms)
-        for _ in range(self._calls):
-            if maximise(self.likelihood, self.X, penalties, self.search, self._passes) == SOLVED:
+        penalties, done = Penalties(absolute, squared, tolerance, self.norms, self.signs), 0
+        while done < (_MOST_PASSES if self.is_factored else _MOST_PASSES_WITHOUT_FACTOR):
+            method = maximise if self.is_factored else climb
+            status = method(self.likelihood, self.X, penalties, self.search, self._passes)
+            if status == SOLVED:
                 return
+            if status == OUTGROWN:
+                self.is_factored, self.search.counts[1] = np.False_, -1
+            done += self._passes
         raise NoMaximumError

@@ -19,7 +19,6 @@ from bayesreg.linalg.predictors import (
     damped_root,
     subtract_columns,
     weighted_dots,
-    weighted_square,
 )
 from bayesreg.linalg.vectors import (
     assign,
@@ -30,38 +29,52 @@ from bayesreg.linalg.vectors import (
     subtract_multiple,
 )
 from bayesreg.runtime import Array, Indices
-from bayesreg.runtime.compilation import jit, vectorised
+from bayesreg.runtime.compilation import inlined, jit, vectorised
 from bayesreg.solvers.active_set import ActiveSet, remove_column
 from bayesreg.statistics.likelihood import CURVATURE, ETA, SCORE, VALUE, Likelihood, evaluate, total
 
-SOLVED, UNFINISHED = range(2)
+SOLVED, UNFINISHED, OUTGROWN = range(3)
 MEMORY = 10
-_SETTLED = 1e-4  # the last change in any row's linear predictor
+SETTLED = 1e-4  # the last change in any row's linear predictor
 _MOST_HALVINGS = 60
 _MULTIPLICATIONS_IN_A_PASS = 14.0  # of a matrix product, in the time that a pass takes for a cell
 
 
 class Penalties(NamedTuple):
-    """By column, the multiples of ``|theta|`` and ``theta**2 / 2``, and the error in a score."""
+    """By column, the multiples of ``|theta|`` and ``theta**2 / 2``, and the error in a score.
+
+    A coefficient whose entry of ``signs`` is not 0 must have that sign, or be 0.
+    """
 
     absolute: Array
     squared: Array
     tolerance: Array
     norms: Array
+    signs: Array
 
 
 class Search(NamedTuple):
-    """What one solution leaves for the next. Without a factor, the ``diagonal`` stands for it."""
+    """What one solution leaves for the next."""
 
     theta: Array
     gradient: Array
     table: Array
     frozen: Array  # the rows' curvatures in the factor
-    diagonal: Array
     active: ActiveSet
     steps: Array  # the latest ones, by active position
     falls: Array  # in the likelihood's gradient, over those steps
     counts: Indices  # the steps remembered, and the passes wasted or -1 if there is no factor yet
+
+
+@inlined
+def is_bounded(penalties: Penalties, j: int) -> bool:
+    return penalties.absolute[j] > 0.0 or penalties.signs[j] != 0.0
+
+
+@inlined
+def pull_on(penalties: Penalties, j: int, score: float) -> float:
+    """A score's size, or less than 0 if it pulls a coefficient at zero the way it may not go."""
+    return abs(score) if penalties.signs[j] == 0.0 else penalties.signs[j] * score
 
 
 @jit
@@ -70,16 +83,11 @@ def _refresh(X: Predictors, penalties: Penalties, search: Search) -> None:
     active, size = search.active, 0
     assign(search.frozen, search.table[CURVATURE])
     for j in range(len(search.theta)):
-        if search.theta[j] != 0.0 or penalties.absolute[j] == 0.0:
+        if search.theta[j] != 0.0 or not is_bounded(penalties, j):
             active.slots[size], active.signs[size] = j, np.sign(search.theta[j])
             size += 1
     active.size[0], search.counts[0], search.counts[1], columns = size, 0, 0, active.slots[:size]
-    if len(search.diagonal):
-        for j in columns:
-            search.diagonal[j] = (
-                weighted_square(X, j, search.frozen) + penalties.squared[j] + 1e-300
-            )
-    elif size:
+    if size:
         matrix = cross_products(X, search.frozen, columns, columns)
         for at in range(size):
             matrix[at, at] += penalties.squared[columns[at]]
@@ -97,7 +105,9 @@ def _admit(
     while active.size[0] < len(active.slots) and refused <= admitted + 1:
         worst, most = -1, 0.0
         for j in outsiders:
-            excess = abs(gradient[j]) - penalties.absolute[j] - penalties.tolerance[j]
+            excess = (
+                pull_on(penalties, j, gradient[j]) - penalties.absolute[j] - penalties.tolerance[j]
+            )
             if excess > most * penalties.norms[j] * (1.0 + 1e-9):
                 worst, most = j, excess / penalties.norms[j]
         if worst < 0:
@@ -128,7 +138,7 @@ def _first_to_cross(penalties: Penalties, active: ActiveSet, theta: Array, step:
     first, soonest = -1, 1.0
     for at in range(active.size[0]):
         j, sign = active.slots[at], active.signs[at]
-        if penalties.absolute[j] > 0.0 and sign * (theta[j] + step[at]) <= 0.0:
+        if is_bounded(penalties, j) and sign * (theta[j] + step[at]) <= 0.0:
             reach = -theta[j] / step[at] if sign * theta[j] > 0.0 else 0.0
             if reach <= soonest:
                 first, soonest = at, reach
@@ -154,10 +164,7 @@ def _corrected_step(penalties: Penalties, search: Search, step: Array, spare: Ar
                 subtract_multiple(step, shares[at], fall)
             else:
                 subtract_multiple(step, dot(fall, step) / curvature - shares[at], past)
-        if stage == 0 and len(search.diagonal):
-            for i in range(size):
-                step[i] /= search.diagonal[active.slots[i]]
-        elif stage == 0:
+        if stage == 0:
             solve_transposed(active.factor, step)
             solve_upper(active.factor, step, step)
 
@@ -179,7 +186,7 @@ def _step_and_drop(penalties: Penalties, active: ActiveSet, theta: Array) -> Non
 
 
 @vectorised
-def _search_line(
+def search_line(
     likelihood: Likelihood,
     penalties: Penalties,
     search: Search,
@@ -222,8 +229,8 @@ def _gather_outsiders(
     for j in search.active.slots[: search.active.size[0]]:
         is_active[j] = 1.0
     for j in range(len(is_active)):
-        size = abs(search.gradient[j])
-        if not is_active[j] and size > nearness * penalties.absolute[j]:
+        size = pull_on(penalties, j, search.gradient[j])
+        if not is_active[j] and size >= nearness * penalties.absolute[j]:
             outsiders[count], count = j, count + 1
             violates |= size > penalties.absolute[j] + penalties.tolerance[j]
     return count, violates
@@ -245,8 +252,10 @@ def maximise(
         column_dots(X, everything, table[SCORE], gradient)
         _refresh(X, penalties, search)
     slack = penalties.tolerance.copy()
-    subtract_multiple(slack, -16.0 * EPS * _rounding_in_scores(table), penalties.norms)
-    bounds = Penalties(penalties.absolute, penalties.squared, slack, penalties.norms)
+    subtract_multiple(slack, -16.0 * EPS * rounding_in_scores(table), penalties.norms)
+    bounds = Penalties(
+        penalties.absolute, penalties.squared, slack, penalties.norms, penalties.signs
+    )
     near, _ = _gather_outsiders(bounds, search, 0.9, target, outsiders)
     last_change, are_scores_known, has_step = 0.0, True, False
     for done in range(passes):
@@ -260,8 +269,8 @@ def maximise(
                     search.falls[slot, at] = gradient[j] - scores[at]
                 gradient[j] = scores[at]
             search.counts[0] += has_step
-        blur = 8.0 * EPS * _rounding_in_scores(table)
-        is_solved = last_change < _SETTLED
+        blur = 8.0 * EPS * rounding_in_scores(table)
+        is_solved = last_change < SETTLED
         for at, j in enumerate(columns):
             step[at] = gradient[j] - active.signs[at] * penalties.absolute[j]
             step[at] -= penalties.squared[j] * theta[j]
@@ -277,14 +286,12 @@ def maximise(
         if is_solved:
             return SOLVED
         search.counts[1] += done > 1
-        price = (
-            20.0 if len(search.diagonal) else size * (1 + size / count) / _MULTIPLICATIONS_IN_A_PASS
-        )
-        admitted = 0
-        if not len(search.diagonal):
-            assign(active.rotated[:size], step)
-            solve_transposed(active.factor, active.rotated[:size])
-            admitted = _admit(X, bounds, search, outsiders[:near], zeros)
+        price = size * (1 + size / count) / _MULTIPLICATIONS_IN_A_PASS
+        assign(active.rotated[:size], step)
+        solve_transposed(active.factor, active.rotated[:size])
+        admitted = _admit(X, bounds, search, outsiders[:near], zeros)
+        if active.size[0] == len(active.slots) < width:
+            return OUTGROWN
         assign(target, theta)
         has_step = admitted == 0
         if has_step:
@@ -301,8 +308,8 @@ def maximise(
                 moved[moves], scores[moves], moves = j, theta[j] - target[j], moves + 1
         fill(change, 0.0)
         subtract_columns(change, scores, X, moved[:moves])
-        share = _search_line(likelihood, penalties, search, moved[:moves], scores, change, trial)
-        last_change, are_scores_known = _largest(change), False
+        share = search_line(likelihood, penalties, search, moved[:moves], scores, change, trial)
+        last_change, are_scores_known = largest(change), False
         if share < 1.0 or search.counts[1] > price + 1.0:
             _refresh(X, penalties, search)
             has_step = False
@@ -321,7 +328,7 @@ def maximise(
 
 
 @vectorised
-def _rounding_in_scores(table: Array) -> float:
+def rounding_in_scores(table: Array) -> float:
     """The length of the rows' scores' rounding errors, over the machine's precision."""
     squares = 0.0
     for i in range(table.shape[1]):
@@ -330,7 +337,7 @@ def _rounding_in_scores(table: Array) -> float:
 
 
 @vectorised
-def _largest(values: Array) -> float:
+def largest(values: Array) -> float:
     most = 0.0
     for i in range(len(values)):
         most = max(most, abs(values[i]))

@@ -7,7 +7,7 @@ already makes each penalty cheap.
 import numpy as np
 from scipy.linalg import blas, eigvalsh_tridiagonal, lapack
 
-from bayesreg.linalg import EPS, Design
+from bayesreg.linalg import EPS, Design, SparseRoot
 from bayesreg.runtime import Array
 from bayesreg.solvers.ridge import solve_ridge
 
@@ -19,7 +19,9 @@ _PANEL = 32
 def solve_ridge_once(design: Design, lams: Array, target: int) -> Array:
     """As ``solve_ridge``, which serves where a decomposition can be shared or digits are short."""
     (height, width), finite = design.matrix.shape, np.isfinite(lams)
-    is_shared = design.n_targets > 1 or design.is_decomposed
+    is_shared = (
+        design.n_targets > 1 or design.is_decomposed or isinstance(design.matrix, SparseRoot)
+    )
     if is_shared or not _LEAST_ROWS <= height <= width or not finite.any():
         return solve_ridge(design, lams, target)
     gram = blas.dsyrk(1.0, design.matrix.T, trans=1, lower=1)

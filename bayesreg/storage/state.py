@@ -22,6 +22,7 @@ from bayesreg.linalg import (
     AbsentRows,
     Centre,
     Rows,
+    SparseRoot,
     SplitMatrix,
     Summary,
     Tempering,
@@ -55,6 +56,7 @@ _MODEL = (
     "is_dependent",
     "sigma",
     "prior_mean",
+    "signs",
     "has_offset",
     "null_variance",
 )
@@ -67,6 +69,7 @@ _TOTALS = (
     "y_centre",
     "x_squares",
     "y_squares",
+    "is_thin",
 )
 
 
@@ -176,7 +179,9 @@ def _schema(formula: Record | None = None, **fields: Any) -> Schema:
 def _rows_state(rows: Rows) -> Record:
     X = rows.X
     if isinstance(X, SplitMatrix):
-        X = _fields(X, "dense", "positions") | _fields(X.rest, "data", "indices", "indptr", "shape")
+        X = _fields(X, "dense", "positions", "has_numbers") | _fields(
+            X.rest, "data", "indices", "indptr", "shape"
+        )
     return {"X": X, **_fields(rows, "y", "weights", "offset")}
 
 
@@ -184,7 +189,7 @@ def _rows(X: Any, **rest: Any) -> Rows:
     if isinstance(X, dict):
         levels = sparse.csr_array((X["data"], X["indices"], X["indptr"]), X["shape"])
         levels.check_format()
-        X = SplitMatrix(X["dense"], X["positions"], levels)
+        X = SplitMatrix(X["dense"], X["positions"], levels, X.get("has_numbers", False))
     return Rows(X, **rest)
 
 
@@ -219,6 +224,10 @@ def _model(
 
 
 def _summary_state(summary: Summary) -> Record:
+    if isinstance(summary.root, SparseRoot):  # a point estimate's, which predicts without it
+        totals, (width, targets) = summary.totals, (summary.root.shape[1], len(summary.outside))
+        totals = totals._replace(is_thin=True, reflected=False)
+        summary = Summary(totals, np.zeros((0, width)), np.zeros((0, targets)), totals.y_squares)
     return {
         "totals": _fields(summary.totals, *_TOTALS),
         **_fields(summary, "root", "response", "outside"),

@@ -12,7 +12,15 @@ from bayesreg.linalg.design import Problem
 from bayesreg.model.scales import Scales
 from bayesreg.sampling.choice import choose_kernel
 from bayesreg.sampling.collapsed import collapsed_update
-from bayesreg.sampling.kernel import GlancingKernel, MarginalKernel, SparinglyCollapsedKernel, BlockKernel, CollapsedKernel, CoordinateKernel
+from bayesreg.sampling.kernel import (
+    BlockKernel,
+    CollapsedKernel,
+    CoordinateKernel,
+    GlancingKernel,
+    MarginalKernel,
+    SparinglyCollapsedKernel,
+)
+from bayesreg.sampling.marginal import graded, marginal_update
 from bayesreg.sampling.share import ShareHyperprior
 from bayesreg.sampling.state import State
 from tests.cases import HORSESHOE, LAPLACE, NORMAL
@@ -229,10 +237,36 @@ def test_kernels_agree(prior, rows, size):
     reference = sample(CollapsedKernel(*arguments), 4000, rng)
     cuts = np.quantile(reference, [0.1, 0.5, 0.9], axis=0)
     expected, error = mean_and_error(1.0 * (reference[:, None] <= cuts))
-    for kind in (CoordinateKernel, BlockKernel):
-        draws = sample(kind(*arguments, thin=4), 4000, rng)
+    others = {CoordinateKernel: 4, BlockKernel: 4, SparinglyCollapsedKernel: 1}
+    for kind, thin in (
+        others | ({} if prior.log_concave else {GlancingKernel: 2, MarginalKernel: 1})
+    ).items():
+        draws = sample(kind(*arguments, thin=thin), 4000, rng)
         found, other_error = mean_and_error(1.0 * (draws[:, None] <= cuts))
         assert np.all(np.abs(found - expected) < MOST_ERRORS * np.hypot(error, other_error))
+
+
+def test_the_marginal_update_alone_keeps_the_posterior():
+    """With only a joint draw after it, so that no other move can hide an error."""
+    rng = np.random.default_rng(4)
+    matrix = 0.3 * rng.standard_normal((30, 6)) + rng.standard_normal((30, 1))
+    problem = Problem(matrix, matrix[:, :2] @ [3.0, -2.0] + rng.standard_normal(30), 0.0, 30)
+    hyperprior = ShareHyperprior(Scales.given(None, 1.0, 0.05, 0.0))
+    kernel = BlockKernel(problem, hyperprior, HORSESHOE, rough_pilot(6), thin=30)
+    reference, states = sample(kernel, 4000, rng)[:, :6], [kernel.start(rng)]
+    fixed = HORSESHOE.mixing, *graded(kernel._reduced), kernel._reduced.pairs
+    for _ in range(6000):
+        states.append(
+            collapsed_update(
+                problem, hyperprior, kernel._moves, marginal_update(*fixed, states[-1], rng), rng
+            )
+        )
+    cuts = np.quantile(reference, [0.1, 0.5, 0.9], axis=0)
+    (expected, error), (found, other) = (
+        mean_and_error(1.0 * (one[:, None] <= cuts))
+        for one in (reference, np.array([state.theta for state in states[-5600:]]))
+    )
+    assert np.all(np.abs(found - expected) < MOST_ERRORS * np.hypot(error, other))
 
 
 @every_prior

@@ -45,7 +45,7 @@ def leave_one_out(fit: BayesianFit, groups: Indices | None = None) -> LooResult:
     count = 0 if exact or fit.run is None else fit.run.draws[0].sigma.size
     if not exact and count < 100:
         raise ValueError(f"loo() needs at least 100 draws, and the fit has {count}. Raise draws.")
-    if not fit.model.family.is_normal:
+    if fit.spec.reads_rows:
         from bayesreg.inference.loo.family import family_scores  # loads numba
 
         own, k, how, count = family_scores(fit, groups)

@@ -25,6 +25,7 @@ from bayesreg.sampling.family.plan import Chain
 from bayesreg.sampling.family.sweep import try_value
 from bayesreg.statistics.likelihood import ETA, VALUE, Likelihood, evaluate
 
+_MOST_DENSE_CELLS = 2e7
 _MOST_SECONDS, _FEWEST_DRAWS, _MOST_DRAWS = 3.0, 400, 2000
 
 
@@ -208,4 +209,5 @@ class Lines:
 
 
 def _has_many_levels(spec: Spec) -> bool:
-    return isinstance(cast(Rows, spec.rows).X, SplitMatrix)
+    X = cast(Rows, spec.rows).X
+    return isinstance(X, SplitMatrix) and (not X.has_numbers or X.size > _MOST_DENSE_CELLS)

@@ -10,7 +10,15 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesreg.inference.spec import LOG_SHAPE, Spec
-from bayesreg.linalg import Design, LevelDesign, Rows, SplitMatrix, TemperedDesign, dense_part
+from bayesreg.linalg import (
+    Design,
+    LevelDesign,
+    Rows,
+    SparseRoot,
+    SplitMatrix,
+    TemperedDesign,
+    dense_part,
+)
 from bayesreg.model import INTERCEPT, Family, Noise, Preparation, sigma_is_free
 from bayesreg.runtime import Array
 
@@ -62,7 +70,11 @@ def build_model(spec: Spec, rows: Rows | None, preparation: Preparation | None =
             model.add_coord("obs", length=len(rows))
             eta = level[..., None] + _declare_fit(spec, rows, preparation, beta)
             _declare_y(spec, rows, eta, Noise(sigma[..., None], shape))
-        elif spec.family.is_normal and not isinstance(design, LevelDesign):  # or its step has it
+        elif not (
+            spec.reads_rows
+            or isinstance(design, LevelDesign)
+            or isinstance(design.matrix, SparseRoot)
+        ):  # or its step has it
             pm.Potential(
                 "y", _log_likelihood(design, slice(None) if by_target else 0, theta, flat, sigma)
             )
@@ -168,7 +180,14 @@ def _declare_fit(spec: Spec, rows: Rows, preparation: Preparation | None, beta: 
         X -= origin[features]
     fit = slopes[..., features] @ X.T + (beta @ totals.x_centre.deviations(origin))[..., None]
     fit += 0.0 if shift is None else shift @ origin
-    if is_split:  # every row has one entry for each factor
+    if is_split and rows.X.has_numbers:
+        entries = rows.X.rest.tocoo()
+        at, columns, values = (
+            pm.Data(f"X_{name}", getattr(entries, name), dims="entry")
+            for name in ("row", "col", "data")
+        )
+        fit = fit[..., at].inc(slopes[..., columns] * values)
+    elif is_split:  # every row has one entry for each factor
         shape, dims = (len(rows), -1), ("obs", "factor")
         levels = pm.Data("levels", rows.X.rest.indices.reshape(shape), dims=dims)
         values = pm.Data("level_values", rows.X.rest.data.reshape(shape), dims=dims)

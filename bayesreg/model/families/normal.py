@@ -1,5 +1,6 @@
-"""Normal noise. Its fits read only sums of squares, so they seldom call these functions."""
+"""Normal noise. Most of its fits read only sums of squares, and call none of these functions."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,12 @@ class Normal(Family):
 
     def variance(self, eta: Any, noise: Noise) -> Any:
         return noise.sigma**2
+
+    def fitted_noise(self, y: Array, eta: Array, weights: Array) -> Noise:
+        return Noise(math.sqrt(np.mean(weights * (y - eta) ** 2)) or 1.0)
+
+    def draw_precisions(self, squares: Array, shape: float, power: float, rng: Generator) -> Array:
+        return np.full(len(squares), power)
 
     def pymc_distribution(self, eta: Any, noise: Noise) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

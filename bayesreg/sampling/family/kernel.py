@@ -10,8 +10,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy import sparse
 
-from bayesreg.linalg import Design, Matrix, Problem, Projection
+from bayesreg.linalg import Design, Matrix, Problem, Projection, SparseRoot
 from bayesreg.linalg.coordinates import ColumnBlock, Coordinates
 from bayesreg.linalg.predictors import cross_products
 from bayesreg.model import Family, Noise, Prior, Scales
@@ -110,8 +111,9 @@ class Frame:
         return correlated_pairs(self.X.dense[: self.priors.starts[1]])
 
     @cached_property
-    def matrix(self) -> Array:
-        return self.X.whole()
+    def parts(self) -> tuple[Any, Array]:
+        """The penalised columns, and the flat ones."""
+        return self.X.without_flat(self.coordinates.penalised)
 
     def inward(self, state: FamilyState) -> Position:
         theta = self.coordinates.inward(state.theta, state.flat)
@@ -198,31 +200,34 @@ class FamilyKernel:
         return record, accepted / (count * plan.cycles)
 
     def _collapse(self, position: Position, rng: Generator) -> Position:
-        target, matrix, size = (
+        target, (columns, flats), size = (
             self.frame.target,
-            self.frame.matrix,
+            self.frame.parts,
             self.frame.coordinates.penalised,
         )
         (theta, local, sds, (sigma, shape)), family = position, cast(Any, target.family)
         y = target.y - target.offset
-        squares = target.weights * ((y - matrix @ theta) / sigma) ** 2
-        roots = np.sqrt(target.weights * family.draw_precisions(squares, shape, target.power, rng))
-        whole, along = (
-            np.column_stack([matrix[:, :size], y]) * roots[:, None],
-            np.empty((0, size + 1)),
-        )
-        if size < len(theta):
-            along, whole = (flat := Projection(matrix[:, size:] * roots[:, None])).split(whole)
-        whole = np.asfortranarray(whole)
-        problem = Problem(whole[:, :-1], whole[:, -1], 0.0, target.power * len(y) - len(along))
+        squares = target.weights * ((y - self.frame.X.times(theta)) / sigma) ** 2
+        roots = np.sqrt(target.weights * family.draw_precisions(squares, shape, target.power, rng))[
+            :, None
+        ]
+        matrix, response = columns * roots, y[:, None] * roots
+        if sparse.issparse(columns):
+            matrix = SparseRoot(matrix.tocsc(), ())
+        if flats.size:
+            flat = Projection(flats * roots)
+            matrix = matrix.outside(flat) if sparse.issparse(columns) else flat.split(matrix)[1]
+            response = flat.split(response)[1]
+        problem = Problem(matrix, response[:, 0], 0.0, target.power * len(y) - flats.shape[1])
         multipliers = np.repeat(sds[:-1] / sds[-1], np.diff(self.frame.priors.starts))
-        hyperprior = ShareHyperprior(target.scales)
         state = State(theta[:size], local[:size] * multipliers**2, sigma, sds[-1])
-        new = collapsed_update(problem, hyperprior, self._moves, state, rng)
-        pull = (
-            along[:, -1] - along[:, :-1] @ new.theta + new.sigma * rng.standard_normal(len(along))
-        )
-        theta = np.concatenate([new.theta, flat.coefficients(pull) if len(along) else pull])
+        new = collapsed_update(problem, ShareHyperprior(target.scales), self._moves, state, rng)
+        theta = new.theta
+        if flats.size:
+            along = flat.split((y - columns @ theta)[:, None] * roots)[0][:, 0]
+            theta = np.append(
+                theta, flat.coefficients(along + new.sigma * rng.standard_normal(len(along)))
+            )
         return Position(theta, local, sds * (new.scale / sds[-1]), np.array([new.sigma, shape]))
 
     @cached_property

@@ -13,6 +13,7 @@ from bayesreg.model import Noise, ShapePrior
 from bayesreg.model.null_fit import NullFit
 from bayesreg.runtime import Array
 from bayesreg.sampling.choice import LONGEST_TRIED_CYCLE_SECONDS, cycles_needed
+from bayesreg.sampling.collapsed import LARGEST_COLLAPSED
 from bayesreg.sampling.family.cycles import Position
 from bayesreg.sampling.family.kernel import LARGE_BLOCK, FamilyKernel, Frame, Target
 from bayesreg.sampling.family.plan import Drift, Plan
@@ -164,7 +165,9 @@ def _planned(frame: Frame, state: FamilyState, settings: _Settings) -> FamilyKer
     scales, prior, spans = target.scales, target.prior, frame.coordinates.spans
     seen = Position(*(part[None] for part in frame.inward(state))) if draws is None else draws
     information = frame.curvature.diagonal / np.median(seen.noise[:, 0]) ** 2
-    collapses = scales.learns_sigma and rows < 2 * frame.coordinates.size + 10 and rows <= 2000
+    collapses = (
+        scales.learns_sigma and rows < 2 * frame.coordinates.size + 10 and rows <= LARGEST_COLLAPSED
+    )
     is_dear = rows > _CHEAP_ROWS and frame.coordinates.design.width < 1.5 * rows
     if collapses and is_dear and draws is not None and len(draws.noise) >= _STAGES[-2]:
         collapses = float(np.log(draws.noise[:, 0]).std()) > _WIDE_SIGMA / math.sqrt(rows)
