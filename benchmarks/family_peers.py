@@ -32,12 +32,14 @@ class Job(NamedTuple):
         return self.lams / len(self.problem.y) / (2 if self.is_lasso else 1)
 
 
-def run_r(arguments: list[object], cap: float | None, **arrays: Array) -> tuple[Array, float, str]:
+def run_r(
+    arguments: list[object], cap: float | None, script: str = "run_glmnet_family.R", **arrays: Array
+) -> tuple[Array, float, str]:
     """The result, the seconds and glmnet's version."""
     with tempfile.TemporaryDirectory() as folder:
         for name, values in arrays.items():
             np.asarray(values, float).tofile(Path(folder, name))
-        command = ["Rscript", Path(__file__).with_name("run_glmnet_family.R"), folder, *arguments]
+        command = ["Rscript", Path(__file__).with_name(script), folder, *arguments]
         done = subprocess.run(
             [*map(str, command)], capture_output=True, text=True, timeout=cap, check=True
         )

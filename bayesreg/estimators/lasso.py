@@ -34,7 +34,7 @@ class Lasso(PointEstimator):
         absolute values. ``BayesianLasso.map()`` does so for factors.
     signs, prior_mean
         As for `Ridge`.
-    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor, prior_mean, signs
+    family, rule, formula, missing, clip, standardize, fit_intercept, penalty_factor
         As for `Ridge`.
 
     Attributes

@@ -8,10 +8,11 @@ import numpy as np
 
 from bayesreg.inference.fit import Fit
 from bayesreg.inputs import Data, Fold, make_folds
-from bayesreg.linalg import Design, Rows, Summary
+from bayesreg.linalg import Design, Rows, Summary, is_sparse, sparse_summary
 from bayesreg.model import GivenPenalty, Model, Noise, Preparation, Tuning
 from bayesreg.runtime import Array
 from bayesreg.solvers import (
+    FEW_FOR_ITERATION,
     Curve,
     TooManyRefitsError,
     extend,
@@ -85,7 +86,15 @@ class PointFit(Fit):
 def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
     data, preparation = model.prepared(data)
     penalises_all = model.penalty_factor is None or model.penalty_factor.all()
-    if model.squared_penalty is None and penalises_all and not model.goes_without_gram(data.rows):
+    is_ridge = model.prior.is_normal and not model.reads_rows() and model.method.lams.all()
+    if (
+        is_ridge
+        and data.rows.in_memory
+        and is_sparse(data.rows.X)
+        and min(data.rows.X.shape) > FEW_FOR_ITERATION
+    ):
+        summary = sparse_summary(data.rows.X, data.rows.net, data.rows.weights, model.fit_intercept)
+    elif model.squared_penalty is None and penalises_all and not model.goes_without_gram(data.rows):
         summary = model.penalty.summarise_once(model.for_design(data.rows), model.fit_intercept)
     else:
         summary = model.summarise(data.rows)

@@ -156,7 +156,14 @@ class _Solver:
         self.columns = own.spread(np.arange(len(fixed)))[self.scales]
         likelihood = self.family.likelihood(*path.response, null.noise)
         start = own.inward(np.zeros(len(fixed)), null.flat)
-        self.ascent = Ascent(likelihood, own.predictors, start, self.is_bounded, self.signs)
+        self.ascent = Ascent(
+            likelihood,
+            own.predictors,
+            start,
+            self.is_bounded,
+            self.signs,
+            own.penalised if design.totals.centred else -1,
+        )
         norms = self.ascent.norms
         self._units = path.accuracy * (
             norms if self.family.is_normal else np.minimum(norms / math.sqrt(len(X)), 1.0)
@@ -225,7 +232,7 @@ class _Solver:
 def tuning_curve(
     model: Model[Tuning], data: Data, folds: list[Fold], grid: Callable[[], Array]
 ) -> Curve:
-    """The held-out log loss or squared error. On our own grid, it stops once that has clearly turned upwards."""
+    """The held-out losses. On our own grid, it stops once they have clearly turned upwards."""
 
     def prepared() -> Iterator[tuple[list[ModePath], Rows]]:
         for train, test in folds:

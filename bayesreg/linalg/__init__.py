@@ -23,6 +23,7 @@ from bayesreg.linalg.split_matrix import (
     centred_product,
     dense_part,
     is_sparse,
+    sparse_summary,
     split_totals,
     take_columns,
     thin_summary,

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesreg.linalg.vectors import dot, dot_four, fill, subtract_four, subtract_multiple
 from bayesreg.runtime import Array, Indices
-from bayesreg.runtime.compilation import jit, vectorised, vectorised_jit
+from bayesreg.runtime.compilation import compiled, jit, vectorised, vectorised_jit
 
 _CELLS_AT_ONCE = 2**16
 
@@ -91,10 +91,19 @@ class Predictors(NamedTuple):
 def column_dot(X: Predictors, j: int, vector: Array) -> float:
     if X.slots[j] >= 0:
         return dot(X.dense[X.slots[j]], vector)
-    total, values, rows = 0.0, X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :]
-    for at in range(len(values)):
-        total += values[at] * vector[rows[at]]
-    return total
+    return _sparse_dot(X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :], vector)
+
+
+@compiled
+def _sparse_dot(values: Array, rows: NDArray[np.uint32], vector: Array) -> float:
+    """Four scalar sums are quicker than the processor's own gathering."""
+    a = b = c = d = 0.0
+    for at in range(0, len(values) - 3, 4):
+        a, b = a + values[at] * vector[rows[at]], b + values[at + 1] * vector[rows[at + 1]]
+        c, d = c + values[at + 2] * vector[rows[at + 2]], d + values[at + 3] * vector[rows[at + 3]]
+    for at in range(len(values) - len(values) % 4, len(values)):
+        a += values[at] * vector[rows[at]]
+    return (a + b) + (c + d)
 
 
 @vectorised
@@ -127,10 +136,15 @@ def add_column(target: Array, multiple: float, X: Predictors, j: int) -> None:
 @vectorised
 def column_dots(X: Predictors, columns: Indices, vector: Array, products: Array) -> None:
     """``column_dot`` of each, with dense ones taken four at a time."""
-    at = 0
+    at, (_, slots, starts, rows, values) = 0, X
     while at < len(columns):
+        j = columns[at]
+        if slots[j] < 0:
+            products[at] = _sparse_dot(values[starts[j] : starts[j + 1]], rows[starts[j] :], vector)
+            at += 1
+            continue
         if not _are_four_dense(X, columns, at):
-            products[at] = column_dot(X, columns[at], vector)
+            products[at] = column_dot(X, j, vector)
             at += 1
             continue
         a, b, c, d = dot_four(vector, _four(X, columns, at))
@@ -140,9 +154,14 @@ def column_dots(X: Predictors, columns: Indices, vector: Array, products: Array)
 
 @vectorised
 def subtract_columns(target: Array, multiples: Array, X: Predictors, columns: Indices) -> None:
-    at = 0
+    at, (_, slots, starts, rows, values) = 0, X
     while at < len(columns):
-        if _are_four_dense(X, columns, at):
+        j, multiple = columns[at], multiples[at]
+        if slots[j] < 0:
+            for entry in range(np.uintp(starts[j]), np.uintp(starts[j + (multiple != 0.0)])):
+                target[rows[entry]] -= multiple * values[entry]
+            at += 1
+        elif _are_four_dense(X, columns, at):
             subtract_four(target, multiples[at:], _four(X, columns, at))
             at += 4
         else:

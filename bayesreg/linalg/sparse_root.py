@@ -1,4 +1,4 @@
-"""A root of the centred Gram matrix of wide, sparse rows, which is never written out."""
+"""A root of the centred Gram matrix of sparse rows, which is never written out."""
 
 import math
 from dataclasses import dataclass, replace

@@ -158,8 +158,8 @@ def thin_summary(
     return Summary(totals, root, np.zeros((len(own), y.shape[1])), totals.y_squares)
 
 
-def _reflected(X: SplitMatrix, y: Array, weights: Array | None, centred: bool) -> Summary:
-    """Of wide rows, with a root that stays sparse."""
+def sparse_summary(X: SplitMatrix, y: Array, weights: Array | None, centred: bool) -> Summary:
+    """With a root that stays sparse, however many rows there are."""
     totals = split_totals(X, y, weights, centred)._replace(reflected=True)
     dense = totals.x_centre.at(X.positions).deviations(X.dense)
     columns = sparse_columns(replace(X, dense=dense), np.arange(X.shape[1]))
@@ -174,7 +174,7 @@ def summarise_split(X: SplitMatrix, y: Array, weights: Array | None, centred: bo
     count, width = X.shape
     if count - centred <= width:
         if X.has_numbers:
-            return _reflected(X, y, weights, centred)
+            return sparse_summary(X, y, weights, centred)
         return summarise(np.asarray(X), y, weights, centred)
     require_memory(
         5.0 * width**2,

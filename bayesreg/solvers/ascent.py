@@ -7,9 +7,10 @@ import numpy as np
 from bayesreg.linalg.predictors import Predictors
 from bayesreg.runtime import Array
 from bayesreg.solvers.active_set import allocate_active_set
+from bayesreg.solvers.coordinate_descent import descend_coordinates
 from bayesreg.solvers.limited_memory import climb
 from bayesreg.solvers.newton import MEMORY, OUTGROWN, SOLVED, Penalties, Search, maximise
-from bayesreg.statistics.likelihood import ETA, Likelihood
+from bayesreg.statistics.likelihood import CURVATURE, ETA, Likelihood
 
 _MOST_FACTORED_SPARSE = 400  # active columns, past which passes over sparse ones are cheaper
 _MOST_FACTORED = 4000
@@ -34,10 +35,14 @@ class Ascent:
         start: Array,
         may_bound: np.ndarray,
         signs: Array | None = None,
+        intercept: int = -1,
     ) -> None:
         self.likelihood, self.X, self.signs = likelihood, X, 0 * start if signs is None else signs
+        self.intercept = intercept
         width, count = len(start), len(likelihood.y)
         most = min(int(np.sum(X.slots >= 0)) + _MOST_FACTORED_SPARSE, _MOST_FACTORED)
+        if 2 * may_bound.sum() > count:  # as a lasso nears saturation, passes alone would crawl
+            most = _MOST_FACTORED
         self.is_factored = np.sum(~may_bound & (self.signs == 0)) < most
         capacity = min(width, count + 3 + int(np.sum(~may_bound)), most)
         active, table = (
@@ -68,6 +73,17 @@ class Ascent:
     def solve(self, absolute: Array, squared: Array, tolerance: Array) -> None:
         """Maximise the log likelihood less ``absolute @ |theta| + squared @ theta**2 / 2``."""
         penalties, done = Penalties(absolute, squared, tolerance, self.norms, self.signs), 0
+        if not self.is_factored and absolute.any():
+            is_quadratic = np.ptp(self.search.table[CURVATURE] / self.likelihood.weights) < 1e-12
+            for _ in range(1 if is_quadratic else 3):
+                descend_coordinates(
+                    self.likelihood,
+                    self.X,
+                    penalties,
+                    self.search,
+                    self.intercept,
+                    bool(is_quadratic),
+                )
         while done < (_MOST_PASSES if self.is_factored else _MOST_PASSES_WITHOUT_FACTOR):
             method = maximise if self.is_factored else climb
             status = method(self.likelihood, self.X, penalties, self.search, self._passes)

@@ -1,9 +1,13 @@
 """Ridge estimates in closed form."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from bayesreg.linalg import Design, residual_factors
 from bayesreg.runtime import Array
+
+FEW_FOR_ITERATION = 500
 
 
 def solve_ridge(design: Design, lams: Array, target: int) -> Array:
@@ -11,6 +15,21 @@ def solve_ridge(design: Design, lams: Array, target: int) -> Array:
     spectrum, components, _ = design.rotated(lams.min())
     gains = spectrum.values / (spectrum.squares + lams[:, None])
     return spectrum.expand(gains * components[:, target])
+
+
+def solve_sparse_ridge(design: Design, lams: Array, target: int) -> Array:
+    """By conjugate gradients in the smaller space, where that is quicker than a decomposition."""
+    matrix, response, _, _ = design.problem(target)
+    if len(lams) > 1 or not 0 < (lam := lams[0]) < np.inf or min(matrix.shape) <= FEW_FOR_ITERATION:
+        return solve_ridge(design, lams, target)
+    is_wide = len(matrix) < matrix.shape[1]
+    left, right = (matrix, matrix.T) if is_wide else (matrix.T, matrix)
+    scaling = None if is_wide else sparse.diags_array(1 / (design.norms**2 + lam))
+    system = LinearOperator((len(left),) * 2, lambda x: left @ (right @ x) + lam * x, dtype=float)
+    solution, failed = cg(system, response if is_wide else left @ response, rtol=1e-11, M=scaling)
+    if failed:
+        return solve_ridge(design, lams, target)
+    return (right @ solution if is_wide else solution)[None]
 
 
 def log_evidence(design: Design, lams: Array) -> Array:

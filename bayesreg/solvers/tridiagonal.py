@@ -9,7 +9,7 @@ from scipy.linalg import blas, eigvalsh_tridiagonal, lapack
 
 from bayesreg.linalg import EPS, Design, SparseRoot
 from bayesreg.runtime import Array
-from bayesreg.solvers.ridge import solve_ridge
+from bayesreg.solvers.ridge import solve_ridge, solve_sparse_ridge
 
 _LEAST_ROWS = 64  # below this, the extra calls cost more than they save
 _ACCURACY = 1e-10
@@ -18,10 +18,10 @@ _PANEL = 32
 
 def solve_ridge_once(design: Design, lams: Array, target: int) -> Array:
     """As ``solve_ridge``, which serves where a decomposition can be shared or digits are short."""
+    if isinstance(design.matrix, SparseRoot) and not design.is_decomposed:
+        return solve_sparse_ridge(design, lams, target)
     (height, width), finite = design.matrix.shape, np.isfinite(lams)
-    is_shared = (
-        design.n_targets > 1 or design.is_decomposed or isinstance(design.matrix, SparseRoot)
-    )
+    is_shared = design.n_targets > 1 or design.is_decomposed
     if is_shared or not _LEAST_ROWS <= height <= width or not finite.any():
         return solve_ridge(design, lams, target)
     gram = blas.dsyrk(1.0, design.matrix.T, trans=1, lower=1)

@@ -82,7 +82,7 @@ def to_state(fit: Fit) -> Record:
         "rows": _rows_state(data.rows) if data.rows.in_memory else None,
         **_fields(data, "labels", "given", "kept"),
         "preparation": fit.preparation and _fields(fit.preparation, "features", "fill", "bounds"),
-        "summary": fit.summary and _summary_state(compressed(fit.summary)),
+        "summary": fit.summary and _summary_state(fit.summary),
     }
     if isinstance(fit, PointFit):
         return state | {
@@ -228,6 +228,7 @@ def _summary_state(summary: Summary) -> Record:
         totals, (width, targets) = summary.totals, (summary.root.shape[1], len(summary.outside))
         totals = totals._replace(is_thin=True, reflected=False)
         summary = Summary(totals, np.zeros((0, width)), np.zeros((0, targets)), totals.y_squares)
+    summary = compressed(summary)
     return {
         "totals": _fields(summary.totals, *_TOTALS),
         **_fields(summary, "root", "response", "outside"),

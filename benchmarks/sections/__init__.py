@@ -19,6 +19,8 @@ CORES: dict[str, int | None] = {
     "forecasts": 1,
     "calls": 1,
     "scaling": 1,
+    "sparse": 1,
+    "selection": None,
     "dask": 2,
     "accuracy": None,
     "sparsity": None,

@@ -19,16 +19,16 @@ from benchmarks.report import NOT_INSTALLED, Report
 from benchmarks.sections import Settings
 
 SPLITS, PROB = 8, 0.95
-WIDE, WIDE_SPLITS, WIDE_DRAWS = 100, 3, 150
+WIDE, WIDE_SPLITS, WIDE_DRAWS = 100, 3, 400
 METHOD = f"""
 {SPLITS} random 70/30 splits of each set, the same for every method. Our models get the columns as
 the tables hold them, and the peers get them standardised on the training rows. Test error is the
 pooled squared error over that of the training mean, so it is 1 - R². The best of a row is in bold,
-and with so few splits small differences are noise. Every method has its default settings. To save
-time, sets of {WIDE} or more columns get {WIDE_SPLITS} splits, and our two sampled models make only
-2 x {WIDE_DRAWS} draws on them.
-Coverage is the share of test rows inside the {PROB:.0%} predictive interval, which for
-scikit-learn is normal with its `return_std`.
+and with so few splits small differences are noise. Every method has its default settings, except
+that `RidgeCV` gets 100 penalties from 1e-4 to 1e5. To save time, sets of {WIDE} or more columns get
+{WIDE_SPLITS} splits, and our two sampled models make only 2 x {WIDE_DRAWS} draws on them. Coverage
+is the share of test rows inside the {PROB:.0%} predictive interval, which for scikit-learn is
+normal with its `return_std`.
 """
 
 
@@ -45,7 +45,7 @@ def methods(draws: int | None) -> dict[str, Callable[[], Any]]:
         "BayesianRidge": br.BayesianRidge,
         "BayesianLasso": lambda: bayesian("lasso", draws),
         "BayesianHorseshoe": lambda: bayesian("horseshoe", draws),
-        "sklearn RidgeCV": linear_model.RidgeCV,
+        "sklearn RidgeCV": lambda: linear_model.RidgeCV(np.logspace(-4, 5, 100)),
         "sklearn LassoCV": linear_model.LassoCV,
         "sklearn BayesianRidge": linear_model.BayesianRidge,
         "sklearn ARDRegression": linear_model.ARDRegression,

@@ -14,20 +14,22 @@ from benchmarks.sections import Settings
 from benchmarks.timing import clock
 
 SHAPES = Shape(3000, 30), Shape(150, 150), Shape(60, 600)
-ALLOWED = 5  # seconds of sampling for each nutpie run
+ALLOWED = 4  # seconds of sampling for each nutpie run
 METHOD = f"""
 The method is that of the section on samplers, with {ALLOWED} s for each run of nutpie. Its better
 form counts, converged or not, and neither side is charged for compiling. Where nutpie makes too few
-draws to judge in that time, it gets longer.
+draws to judge in that time, it gets longer. The logistic model runs with each prior on each shape.
+In each other family, the three priors take one shape each.
 """
 
 
 def run(report: Report, settings: Settings) -> None:
     gains: dict[str, list[float]] = {family: [] for family in FAMILIES}
-    for family, (prior, kind) in itertools.product(FAMILIES, PRIORS.items()):
+    for turn, (family, (prior, kind)) in enumerate(itertools.product(FAMILIES, PRIORS.items())):
         _, X, y = simulate_family(TINY, family)
         kind(family=family, draws=10).fit(X, y)
-        for shape in settings.pick(SHAPES, [TINY]):
+        shapes = SHAPES if family == "bernoulli" else [SHAPES[(turn + turn // 3) % 3]]
+        for shape in settings.pick(shapes, [TINY]):
             problem = simulate_family(shape, family)
             with report.row(
                 "Smallest ESS a second", family=family, prior=prior, data=problem.name
