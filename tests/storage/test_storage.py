@@ -156,7 +156,7 @@ def test_files_of_version_1_always_load(model):
 
 RECORDED = {
     f"{folder}/{name}": answers
-    for folder in ("v1/2077ed5", "v2")
+    for folder in ("v1/2077ed5", "v2", "v3")
     for name, answers in json.loads((SAVED / folder / "answers.json").read_text()).items()
 }
 
