@@ -59,7 +59,7 @@ def glum(job: Job, tolerance: float) -> tuple[Array, float]:
     model = GeneralizedLinearRegressor(
         family=R_NAMES[job.family],
         l1_ratio=float(job.is_lasso),
-        alpha=job.alphas,
+        alphas=job.alphas,
         alpha_search=True,
         gradient_tol=tolerance,
     )

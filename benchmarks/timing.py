@@ -33,6 +33,10 @@ def time_cap(seconds: float | None) -> Iterator[None]:
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
+    except SystemError as error:  # how numba passes on an interrupt inside compiled code
+        if signal.getitimer(signal.ITIMER_REAL)[0] > 0:
+            raise
+        raise OverTime from error
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)

@@ -349,11 +349,19 @@ class BayesianEstimator(Estimator[BayesianFit]):
             ``log_likelihood`` and ``posterior_predictive`` are conditional on the other rows:
             ``attrs["pointwise"]`` says which.
         """
-        from bayesreg.inference.tree import build_tree
+        from bayesreg.inference.tree import build_tree, stride_for
 
         by_nuts = one_of("sampler", sampler, "gibbs", "nuts") == "nuts"
+        fit, pointwise, stride = self._proper, one_of("pointwise", pointwise, True, False), 1
+        if pointwise and fit.spec.is_exact and not by_nuts:  # independent draws need no thinning
+            _, usual, count = fit.model.method
+            length = usual if draws is None else whole("draws", draws, 1)
+            stride = stride_for(
+                fit, length * (count if chains is None else whole("chains", chains, 1))
+            )
+            draws = max(length // stride, 1) if stride > 1 else draws
         run, seed = self._run((random_state, draws, chains), by_nuts)
-        return build_tree(self.fit_, run, seed, one_of("pointwise", pointwise, True, False))
+        return build_tree(fit, run, seed, pointwise, stride)
 
     def _run(self, asked: tuple[Any, Any, Any], by_nuts: bool = False) -> tuple[Run, int]:
         """The fit's draws, or new ones if a seed, draws or chains are asked for, and the seed."""

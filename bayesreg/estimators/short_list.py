@@ -13,6 +13,8 @@ from bayesreg.inference import BayesianFit, Ranking, linear_of
 from bayesreg.inputs import as_frame, unpack, whole
 from bayesreg.runtime import Array, listed
 
+_CLEAR_GAIN = 2.0  # in standard errors
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShortList:
@@ -24,7 +26,8 @@ class ShortList:
         The names of the columns, in the order in which they entered.
     size : int
         The fewest columns whose held-out score is within one standard error of the whole model's.
-        If no size is, it is the length of ``ranking``, and the printed result says so.
+        If no size is, it is the length of ``ranking``. If the best size beats the whole model by
+        two standard errors, it takes that one's place. The printed result says which.
     features : list
         The first ``size`` of ``ranking``.
     curve : DataFrame
@@ -44,7 +47,7 @@ class ShortList:
     curve: pd.DataFrame
     metric: str
     full_score: float
-    is_enough: bool
+    _verdict: str
     _fit: BayesianFit
     _search: Ranking
     _owner: str
@@ -66,16 +69,24 @@ class ShortList:
                 "diff_se": search.dependence.mean_se(gains),
             }
         ).rename_axis("size")
-        is_near = (curve["diff"] + curve["diff_se"] >= -1e-9).to_numpy()
+        errors = curve["diff_se"].to_numpy()
+        best = int(scores[:-1].argmax())
+        if beats := bool(curve["diff"][best] > _CLEAR_GAIN * errors[best]):
+            gains = gains - gains[:, [best]]
+        is_near = gains.mean(axis=0) + search.dependence.mean_se(gains) >= -1e-9
         size = int(is_near.argmax()) if is_near.any() else len(ranking)
-        is_enough = bool(is_near.any()) or len(ranking) == fit.data.schema.width
+        aim = f"the best size, {best}, which clearly beats it" if beats else "it"
+        names = listed(ranking[:size], 10) or "none is needed"
+        verdict = f"{size} column(s) come within one standard error of {aim}: {names}."
+        if not (is_near.any() or size == fit.data.schema.width):
+            verdict = f"Even {size} columns fall clearly short of it. Raise max_size."
         return cls(
             ranking,
             size,
             curve,
             "log score" if baseline is None else "r2",
             float(scores[-1]),
-            is_enough,
+            verdict,
             fit,
             search,
             owner,
@@ -143,13 +154,9 @@ class ShortList:
     def summary(self) -> pd.DataFrame:
         """The ``curve``, with the suggestion printed below it."""
         frame = SummaryFrame(self.curve.fillna({"column": ""}))
-        names = listed(self.features, 10) or "none is needed"
-        verdict = f"{self.size} column(s) come within one standard error of it: {names}."
-        if not self.is_enough:
-            verdict = f"Even {self.size} columns fall clearly short of it. Raise max_size."
         frame.attrs["notes"] = [
             f"The whole model's held-out {self.metric} is {self.full_score:.3f}.",
-            verdict,
+            self._verdict,
         ]
         return frame
 

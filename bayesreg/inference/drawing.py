@@ -57,10 +57,10 @@ def converged_run(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None)
     chain gets another stretch as long, and keeps every second draw.
     """
     run = draw_from(spec, sampling, nuts_rows)
+    if spec.is_exact and nuts_rows is None:  # its draws are independent
+        return run
     table, parts = diagnostics(spec, run), [run.draws]
-    is_full = (
-        nuts_rows is None and not spec.is_exact and sampling.draws * sampling.chains >= _FULL_RUN
-    )
+    is_full = nuts_rows is None and sampling.draws * sampling.chains >= _FULL_RUN
     while (
         is_full
         and faults(table, run)

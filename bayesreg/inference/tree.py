@@ -25,20 +25,30 @@ from bayesreg.inference.loo.result import by_row
 from bayesreg.inference.spec import Spec
 from bayesreg.inputs import Data
 from bayesreg.model import log_prior, sigma_is_free
-from bayesreg.runtime import Array
+from bayesreg.runtime import Array, require_memory
 
 _QUICK_CELLS, _MOST_CELLS = 8e6, 1e8
 
 
-def build_tree(fit: BayesianFit, run: Run, seed: int, pointwise: bool = True) -> xr.DataTree:
-    """The groups that have a value for each row need the rows in memory."""
+def stride_for(fit: BayesianFit, draws: int) -> int:
+    """ArviZ pairs the groups draw by draw, so where those by row must be thinned, all are."""
+    cells = fit.data.rows.y.size if fit.data.rows.in_memory else 1
+    return -(-draws // max(int(_MOST_CELLS / cells), FEWEST_DRAWS))
+
+
+def build_tree(
+    fit: BayesianFit, run: Run, seed: int, pointwise: bool, spared: int = 1
+) -> xr.DataTree:
+    """The groups that have a value for each row need the rows in memory.
+
+    ``spared`` is the stride, if the run made only the draws that thinning would keep.
+    """
     spec, data, draws = fit.spec, fit.data, run.draws
     attrs = {"penalty_applies_to": fit.model.columns_note, "sampler": run.sampler}
     has_rows, integrated, groups, stride = pointwise and data.rows.in_memory, False, {}, 1
     attrs["pointwise"] = "none: the rows are not in memory" if pointwise else "none"
     if has_rows:
-        # ArviZ pairs the groups draw by draw, so where one must be thinned, all are.
-        stride = draws[0].stride(max(int(_MOST_CELLS / data.rows.y.size), FEWEST_DRAWS))
+        stride = stride_for(fit, draws[0].sigma.size)
         draws = [one.every(stride) for one in draws]
         integrated = not spec.tempered and _needs_integration(fit)
         attrs["pointwise"] = "leave-one-out" if integrated else "in-sample"
@@ -50,8 +60,8 @@ def build_tree(fit: BayesianFit, run: Run, seed: int, pointwise: bool = True) ->
         groups["log_prior"] = draws_group(spec, densities)
     if spec.tempered:
         attrs["dependence"] = "the likelihood is tempered, so az.loo does not apply"
-    if stride > 1:
-        attrs["thinning"] = f"1 draw in {stride} is kept, since there are so many rows"
+    if stride * spared > 1:
+        attrs["thinning"] = f"1 draw in {stride * spared} is kept, since there are so many rows"
     posterior = posterior_group(spec, draws)
     if run.stats:
         stats = {name: (("chain", "draw"), one[:, ::stride]) for name, one in run.stats.items()}
@@ -121,6 +131,11 @@ class _RowValues:
     @cached_property
     def _both(self) -> dict[str, Array]:
         fit, rng = self.fit, np.random.default_rng([self.seed, 1])
+        require_memory(
+            2.0 * fit.data.rows.y.size * self.draws[0].sigma.size,
+            f"A density and a replicate for each of {len(fit.data):,} rows and every draw",
+            "Use model.loo(), which needs neither, or lower draws.",
+        )
         if not fit.spec.reads_rows:
             both = self._of_normal(rng)
         else:

@@ -145,7 +145,7 @@ def _feature_rows(ax: Axes | None, names: pd.Index, shown: np.ndarray, per_sd: b
     ax.axvline(0, **GUIDE)
     label = "effect of one standard deviation" if per_sd else "coefficient"
     if len(shown) < len(names):
-        label += f" ({len(shown)} of {len(names):,} features)"
+        label += f"\n({len(shown)} of {len(names):,} features)"
     ax.set_xlabel(label)
     return ax
 

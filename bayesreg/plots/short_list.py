@@ -11,8 +11,7 @@ from bayesreg.plots.canvas import PLAIN, axes_or_new, require_result, short_name
 def selection(result: ShortList, *, ax: Axes | None = None) -> Axes:
     """The held-out score as columns enter, beside that of the whole model.
 
-    A bar is one standard error of the difference between the two. The suggested size is the first
-    whose bar reaches the line.
+    A bar is one standard error of the difference between the two. The suggested size is circled.
 
     Parameters
     ----------
@@ -22,7 +21,7 @@ def selection(result: ShortList, *, ax: Axes | None = None) -> Axes:
     """
     require_result(result, ["ranking", "curve"], "selection", "a Bayesian model's select()")
     curve, sizes = result.curve, result.curve.index.to_numpy()
-    ax = axes_or_new(ax, max(6.4, 0.3 * len(sizes)), 4.8)
+    ax = axes_or_new(ax, max(6.4, 0.35 * len(sizes)), 5.4)
     ax.axhline(result.full_score, color="C1", linestyle="--", label="the whole model")
     ax.errorbar(
         sizes,

@@ -154,7 +154,7 @@ def cycles_needed(
         needed(usual, 2.0),
         _DEAR_DRAW_SECONDS * cycles / seconds,
     )
-    return max(math.ceil(thrifty - 0.35), 1), time <= 1.5 * _THRIFTY_TIME or thrifty < 1.5 * cycles
+    return max(math.ceil(thrifty - 0.5), 1), time <= 1.5 * _THRIFTY_TIME or thrifty < 1.5 * cycles
 
 
 def _slowest_times(series: Array) -> tuple[float, float]:

@@ -10,7 +10,6 @@ from sklearn.model_selection import KFold
 
 import bayesreg as br
 from benchmarks.family_peers import run_r
-from benchmarks.models import PRIORS
 from benchmarks.report import Report, duration
 from benchmarks.sections import Settings
 from benchmarks.timing import clock
@@ -19,6 +18,7 @@ METHOD = """
 The table is modeldata/pd_speech: 252 speakers and 751 measures of their voices, with Parkinson's
 disease as the outcome (Sakar and others, 2019). Every model is at its defaults, and predicts the
 same ten shuffled folds. `cv.glmnet` tunes inside each training set, and predicts at `lambda.min`.
+The horseshoe is left out, because it is slow on so wide a table of classes.
 """
 
 
@@ -42,7 +42,8 @@ def run(report: Report, settings: Settings) -> None:
                 ["binomial", alpha, 0], None, X=X, y=y, folds=folds
             )
             row |= cells(predictions, seconds)
-    for model in [br.Ridge(), br.Lasso(), *(kind(random_state=0) for kind in PRIORS.values())]:
+    bayesian = [kind(random_state=0) for kind in (br.BayesianRidge, br.BayesianLasso)]
+    for model in [br.Ridge(), br.Lasso(), *bayesian]:
         with report.row("pd_speech", model=f"`{type(model).__name__}`") as row:
             result, seconds = clock(
                 partial(br.nested_cv, model.set_params(family="bernoulli"), X, y, outer=splitter)

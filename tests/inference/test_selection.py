@@ -43,6 +43,16 @@ def test_each_step_is_the_best_by_brute_force():
         assert np.argmax(scores) == entered
 
 
+def test_clear_signals_are_found_even_where_the_whole_model_is_poor():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 500))
+    result = (
+        br.BayesianRidge().fit(X, X[:, :5].sum(axis=1) + 0.5 * rng.standard_normal(100)).select()
+    )
+    assert set(result.features) == {f"x{at}" for at in range(5)}
+    assert "clearly beats" in repr(result)
+
+
 def test_noise_gives_no_column_and_no_optimism():
     results = []
     for seed in range(20):

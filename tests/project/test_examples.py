@@ -102,6 +102,10 @@ def classification(output):
     assert bayesian < 5 < overfitted
 
 
+def short_list(output):
+    assert 1 <= numbers(output, "Keeping # of 751")[0] < 15
+
+
 CHECKS = {
     "01_quick_start": (quick_start, 1),
     "02_map_is_ridge": (map_is_ridge, 3),
@@ -113,6 +117,7 @@ CHECKS = {
     "08_custom_model": (custom_model, 1),
     "09_partial_pooling": (partial_pooling, 1),
     "10_classification": (classification, 1),
+    "11_short_list": (short_list, 1),
 }
 
 
