@@ -80,9 +80,10 @@ for name, elpd in estimates.items():
 print(f"  PSIS flags {(psis.pareto_k > psis.good_k).sum().item()} of the rows by their Pareto k.")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.4), layout="constrained")
-left.boxplot(errors, tick_labels=errors.columns, showmeans=True)
+left.errorbar(table.index, table["bias"], 2 * table["bias_se"], fmt="o", capsize=4)
+left.margins(x=0.25)
 left.axhline(0, color="0.6", linewidth=0.8, zorder=0)
-left.set(title=f"{repeats} simulated data sets (triangles: means)", ylabel="estimated less true R²")
+left.set(title=f"Bias over {repeats} simulated data sets, ± 2 se", ylabel="estimated less true R²")
 for name, elpd in estimates.items():
     right.plot(refits, elpd, "o", markersize=4, label=name)
 right.axline((refits[0], refits[0]), slope=1, color="0.6", linewidth=0.8, zorder=0)

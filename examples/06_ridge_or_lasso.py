@@ -34,6 +34,10 @@ for row, (truth, draw_beta) in zip(axes, truths.items(), strict=True):
         beta *= np.sqrt(best_r2 / (beta @ covariance @ beta))  # y has a variance of 1
         X = rng.multivariate_normal(np.zeros(p), covariance, n)
         y = X @ beta + rng.normal(0, np.sqrt(1 - best_r2), n)
+        is_marked = (beta != 0) & (np.count_nonzero(beta) < p)
+        X = pd.DataFrame(
+            X, columns=[f"x{j}" + " (true signal)" * int(is_marked[j]) for j in range(p)]
+        )
         for ax, (name, model) in zip(row, models.items(), strict=True):
             miss = model.fit(X, y).coef_ - beta
             halves = br.stability(model, X, y, pairs=3 if repeat else 15)

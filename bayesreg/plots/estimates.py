@@ -74,7 +74,7 @@ def coefficients(
             mode = fit.mode(fit.lams).reported[0][position]
     ax = _feature_rows(ax, model.features_, shown, per_sd)
     if schema.levels:
-        ax.set_xlabel(ax.get_xlabel().replace("effect of", "effect of a level, or of"))
+        ax.set_xlabel(ax.get_xlabel().replace("one standard deviation", "a level, or of one sd"))
     for factor in set(factors[shown].tolist()) & set(schema.levels):
         own = rows[factors[shown] == factor]
         if np.ptp(own) < len(own):
@@ -145,7 +145,7 @@ def _feature_rows(ax: Axes | None, names: pd.Index, shown: np.ndarray, per_sd: b
     ax.axvline(0, **GUIDE)
     label = "effect of one standard deviation" if per_sd else "coefficient"
     if len(shown) < len(names):
-        label += f"\n({len(shown)} of {len(names):,} features)"
+        label += f" ({len(shown)} of {len(names):,} features)"
     ax.set_xlabel(label)
     return ax
 
