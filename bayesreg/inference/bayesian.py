@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
-from bayesreg.inference.drawing import converged_run
+from bayesreg.inference.drawing import converged_run, recipes_of
 from bayesreg.inference.draws import Run
 from bayesreg.inference.existence import (
     NoPosteriorError,
@@ -59,6 +59,11 @@ class BayesianFit(Fit):
             return self
         model = replace(self.model, is_dependent=False)
         return posterior_from(model, self.data, *design_of(model, self.data.rows), self.preparation)
+
+    @cached_property
+    def recipes(self) -> tuple[Any, ...]:
+        """The kernels of the run, for refits. A saved file lacks them, so they are chosen again."""
+        return (self.run.recipes or recipes_of(self.spec)) if self.run else ()
 
     @property
     def has_posterior(self) -> bool:

@@ -21,7 +21,7 @@ from bayesreg.linalg import (
 )
 from bayesreg.model import Model
 from bayesreg.runtime import Array, Indices, listed, warn
-from bayesreg.sampling.collapsed import LARGEST_COLLAPSED
+from bayesreg.sampling import LARGEST_COLLAPSED
 
 # Distances are in units of that between two unrelated rows.
 _NEAR_IN_X, _NEAR_IN_Y = 0.1, 0.01

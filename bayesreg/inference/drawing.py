@@ -15,6 +15,7 @@ from bayesreg.model import Sampling
 from bayesreg.runtime import require_memory
 
 _FULL_RUN, _MOST_STRETCHES, _HOPELESS_ESS = 4000, 4, 80
+_ENOUGH_INDEPENDENT = 200
 _COPIES_OF_DRAWS = 6  # PyMC's traces, its tree, and ours in the user's units
 
 
@@ -57,7 +58,8 @@ def converged_run(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None)
     chain gets another stretch as long, and keeps every second draw.
     """
     run = draw_from(spec, sampling, nuts_rows)
-    if spec.is_exact and nuts_rows is None:  # its draws are independent
+    is_independent = spec.is_exact and nuts_rows is None
+    if is_independent and sampling.draws * sampling.chains >= _ENOUGH_INDEPENDENT:
         return run
     table, parts = diagnostics(spec, run), [run.draws]
     is_full = nuts_rows is None and sampling.draws * sampling.chains >= _FULL_RUN
@@ -83,6 +85,11 @@ def converged_run(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None)
         table = diagnostics(spec, run)
     warn_if_unconverged(table, run)
     return run._replace(table=table)
+
+
+def recipes_of(spec: Spec) -> tuple[Any, ...]:
+    """How a run would make its kernels. The trials that choose them do not depend on its seed."""
+    return tuple(one.recipe for one in _kernels(spec))
 
 
 def _kernels(spec: Spec) -> Sequence[Any]:

@@ -24,7 +24,7 @@ def short_model(fit: BayesianFit, draws: int, *label: int) -> Model[Sampling]:
         min(length * fit.model.method.chains, draws) // chains,
         chains,
     )
-    return replace(fit.model.by(sampling), recipes=fit.run.recipes if fit.run else (), starts=None)
+    return replace(fit.model.by(sampling), recipes=fit.recipes, starts=None)
 
 
 @contextmanager

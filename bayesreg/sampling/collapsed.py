@@ -20,7 +20,6 @@ from bayesreg.sampling.state import State
 
 # Below this share of its largest entry, an eigenvalue of a Gram matrix is mostly rounding error.
 _TRUSTED_SHARE = 1e-11
-LARGEST_COLLAPSED = 2000  # rows, for a sampler that can do without it
 
 
 class Covariance:

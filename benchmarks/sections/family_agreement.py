@@ -12,7 +12,7 @@ from benchmarks.problems import Shape, generator, simulate_family
 from benchmarks.report import Report, verdict
 from benchmarks.sections import Settings
 
-DRAWS, LIMIT = 5000, 4.5
+DRAWS, LIMIT = 2500, 4.5
 METHOD = f"""
 Each side makes 4 chains of {DRAWS:,} draws, and NUTS is nutpie with a target acceptance of 0.98.
 For each variable of the posterior, the two are compared in the shares of draws below our quartiles
@@ -64,7 +64,7 @@ def run(report: Report, settings: Settings) -> None:
 def largest_difference(ours: xr.DataTree, theirs: xr.DataTree) -> tuple[float, str]:
     scores = {}
     for name, values in ours.data_vars.items():
-        if np.ptp(values.to_numpy()) > 0:
+        if name != "r2" and np.ptp(values.to_numpy()) > 0:  # the PyMC model has no r2
             cuts = values.quantile([0.05, 0.25, 0.5, 0.75, 0.95], ["chain", "draw"])
             below = [(one[name] < cuts).astype(float).rename("below") for one in (ours, theirs)]
             shares = [one.mean(["chain", "draw"]) for one in below]

@@ -79,7 +79,7 @@ def test_the_pymc_model_is_plain_and_has_the_tree_s_variables(model):
     fitted = model(random_state=0).fit(*simulate(20, 3))
     plain = fitted.to_pymc()
     assert type(plain) is pm.Model
-    assert {"y", *fitted.sample()["posterior"].data_vars} <= set(plain.named_vars)
+    assert {"y", *fitted.sample()["posterior"].data_vars} - set(plain.named_vars) == {"r2"}
 
 
 def test_laplace_posterior_on_the_factorial_design():
@@ -125,7 +125,11 @@ def test_summaries_and_predictions_are_those_of_the_draws(model):
 @pytest.mark.parametrize("model", SAMPLED)
 def test_diagnostics_are_kept_and_equal_arviz_s(model):
     fitted = model(random_state=0).fit(*load_diabetes(return_X_y=True, as_frame=True))
-    theirs = az.summary(fitted.sample(), kind="diagnostics", round_to="none")
+    derived = {"r2", *(free.name for free in fitted.to_pymc().free_RVs)} - {"signal_share"}
+    tree = fitted.sample()
+    reported = [name for name in tree["posterior"].data_vars if name not in derived]
+    assert {"beta", "intercept", "sigma", "log_lam"} <= set(reported)
+    theirs = az.summary(tree, reported, kind="diagnostics", round_to="none")
     ours = fitted.diagnostics_.loc[theirs.index]
     assert_allclose(ours["r_hat"], theirs["r_hat"], atol=1e-4)
     assert_allclose(ours["ess_bulk"], theirs["ess_bulk"], rtol=0.01)

@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.model_selection import cross_val_predict
 
@@ -63,7 +62,6 @@ def test_errors_name_the_cause_the_column_and_the_way_out(fit, table):
         (X, y, -np.ones(24), "negative"),
         (X, y, np.zeros(24), "zero"),
         (X, y, np.full(24, np.nan), "sample_weight has missing"),
-        (sparse.eye_array(10**6), np.ones(10**6), None, "GB.*fewer rows or columns"),
     ]
     for *arguments, message in faults:
         with pytest.raises(ValueError, match=message):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
 from scipy import special, stats
@@ -106,11 +107,10 @@ def test_a_multilevel_model_agrees_with_nuts(family, model):
     fit = model(family=family, random_state=0).fit(
         table.drop(columns="h"), y, weights, offset=offset
     )
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # a few divergences leave the quantiles as they are
-        peer = fit.sample(700, 2, sampler="nuts")["posterior"]
-    for name, values in fit.sample()["posterior"].data_vars.items():
+    with warnings.catch_warnings(action="ignore"), fit.to_pymc():
+        # Short steps, since NUTS misses the horseshoe's tails where it diverges.
+        peer = pm.sample(700, chains=2, cores=1, target_accept=0.99, random_seed=0)["posterior"]
+    for name, values in fit.sample()["posterior"].to_dataset().drop_vars("r2").items():
         assert_shares_agree(values.values, peer[name].values)
 
 

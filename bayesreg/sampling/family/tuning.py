@@ -12,8 +12,8 @@ from scipy import special
 from bayesreg.model import Noise, ShapePrior
 from bayesreg.model.null_fit import NullFit
 from bayesreg.runtime import Array
+from bayesreg.sampling import LARGEST_COLLAPSED
 from bayesreg.sampling.choice import LONGEST_TRIED_CYCLE_SECONDS, cycles_needed
-from bayesreg.sampling.collapsed import LARGEST_COLLAPSED
 from bayesreg.sampling.family.cycles import Position
 from bayesreg.sampling.family.kernel import LARGE_BLOCK, FamilyKernel, Frame, Target
 from bayesreg.sampling.family.plan import Drift, Plan
