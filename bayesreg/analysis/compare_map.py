@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def compare_map(
     model: Estimator, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
 ) -> pd.DataFrame:
-    """The MAP by our closed form, beside routes that share no solver with it.
+    """Check our MAP estimate against independent solvers of the same problem.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ def compare_map(
     fit = fit_of(model, "compare_map")
     fit.data.targets.require_one("compare_map")
     if fit.model.signs is not None:
-        raise ValueError("compare_map has no independent route to an estimate with signs.")
+        raise ValueError("compare_map cannot check a fit with signs. Fit without them.")
     estimator = model.map() if isinstance(model, BayesianEstimator) else model
     point, lam = estimator.fit_, float(estimator.fit_.lams[0])
     twin = type(estimator)(**keywords_of(point))

@@ -68,7 +68,7 @@ def shrinkage(model: Estimator, prob: float = 0.95) -> "xr.Dataset":
     fit, prob = fit_of(model, "shrinkage"), probability(prob)
     fit.model.family.require_normal("shrinkage")
     if fit.model.signs is not None:
-        raise ValueError("shrinkage describes a fit by its directions, which signs do not respect.")
+        raise ValueError("shrinkage does not apply to a fit with signs. Fit without them.")
     if isinstance(fit.design, LevelDesign) or fit.design.totals.is_thin:
         raise ValueError(
             "shrinkage needs a decomposition of X, which is too large with so many levels or "

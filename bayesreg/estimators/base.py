@@ -330,7 +330,7 @@ def _on_chunk(
     """``describe`` as a function of X, y and weights, which travels without the training rows."""
     if offset is not None or not fit.model.family.is_normal:
         raise ValueError(
-            "Dask collections serve only family='normal' with no offset. Call X.compute() first."
+            "With Dask, family must be 'normal', with no offset. Call X.compute() first."
         )
     light = replace(fit, data=fit.data.without_rows())
     return lambda X, y, weights: describe(light, read_for(light, X, y, weights, name))

@@ -73,10 +73,11 @@ class BayesianEstimator(Estimator[BayesianFit]):
         y : vector, or for ridge a table with a column for each target
             With a formula, it comes from the table.
         sample_weight : vector, optional
-            Precisions: row i has the noise variance ``sigma**2 / w[i]``. A zero deletes the row.
-            For classes and counts, they multiply the log likelihood.
+            They are precisions: row i has the noise variance ``sigma**2 / w[i]``. A zero deletes
+            the row. For classes and counts, they multiply the log likelihood.
         times : vector or the name of a column, optional
-            Dates or numbers, by default the dates in the index. A named column is no predictor.
+            Dates or numbers, by default the dates in the index. A named column is not used as a
+            predictor.
         units : vector or the name of a column, optional
             A panel's units, by default the index's other level.
         offset : vector or the name of a column, optional
@@ -158,8 +159,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
         -------
         DataFrame
             By term (and target): the posterior ``median`` and the equal-tailed interval. A factor's
-            is in the units of y, and a slope by level's in those of the slope. That of numeric
-            columns is for the columns that the penalty is for. For the horseshoe it is ``tau``.
+            is in the units of y, and a slope by level's in those of the slope. For numeric columns
+            it applies to standardised columns, unless the model does not standardise. For the
+            horseshoe it is ``tau``.
         """
         return scales_frame(self._proper, probability(prob))
 
@@ -228,7 +230,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
         X, sample_weight, offset
             As for `predict`.
         prob : float, default 0.95
-            An interval for a count has whole ends, so it holds at least this probability.
+            An interval for a count ends at whole numbers, so it holds at least this probability.
         kind : {"observation", "mean"}, default "observation"
             The interval is for a new y, or for its mean, such as the probability of a class.
 
@@ -448,8 +450,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
 
         It is exact for ridge with normal noise. Other models use ArviZ's PSIS, with the
         coefficients integrated out where rows have high leverage. A row that these shortcuts cannot
-        score is refitted. A row that sways the columns' standard deviations is scored at those of
-        the other rows.
+        score is refitted. A row so extreme that it changes the columns' standard deviations is
+        scored with the standard deviations of the other rows.
 
         Parameters
         ----------

@@ -20,7 +20,7 @@ class BayesianHorseshoe(BayesianEstimator):
     expected_nonzero : float, optional
         ``p0``, a guess at the number of real effects. By default ``min(p / 2, n / 4)``.
     sigma, tau : float, optional
-        What is not given is learned.
+        The noise's standard deviation and the global scale. Those that you do not give are learned.
     family, standardize, formula, missing, clip, dependence
         As for `BayesianRidge`.
     prior_groups, prior_mean, fit_intercept, draws, chains, random_state

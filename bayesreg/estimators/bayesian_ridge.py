@@ -17,21 +17,25 @@ class BayesianRidge(BayesianEstimator):
     Parameters
     ----------
     lam, sigma, tau : float, optional
-        ``lam = sigma**2 / tau**2``. What is not given is learned, and integrated out.
+        ``lam = sigma**2 / tau**2``. The penalty, and the standard deviations of the noise and of
+        the prior. Those that you do not give are learned, and their uncertainty is kept.
     r2_prior : pair of floats, default (0.5, 0.5)
         The Beta prior of the signal's share of the variance. ``(1, 50)`` expects a weak signal.
     standardize : "auto" or bool, default "auto"
         Whether the prior is on columns of unit variance. By default it is, unless you type a
-        ``lam`` or ``tau``. A fit's ``lam_`` keeps its own. Results are in the units of the data.
+        ``lam`` or ``tau``. A ``lam_`` from another fit keeps that fit's scaling. Results are in the
+        units of the data.
     family : str or family, default "normal"
-        Or ``"bernoulli"``, ``"poisson"`` or ``"negative_binomial"``, which have no sigma, or
-        ``"student_t"``. ``fit`` then samples. The objects in `bayesreg.families` fix a shape.
+        How y is distributed. The others are ``"student_t"``, and ``"bernoulli"``, ``"poisson"`` and
+        ``"negative_binomial"``, which have no sigma. ``fit`` then samples. The objects in
+        `bayesreg.families` fix a shape.
     formula : str, optional
         Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
     missing : {"raise", "impute"}, default "raise"
         Imputing gives a gap in a numeric column its training mean, and adds an indicator column.
     clip : float, optional
-        Limit each numeric column to its training median plus or minus so many interquartile ranges.
+        Limit each numeric column to its training median plus or minus this many interquartile
+        ranges.
     dependence : {"auto", "none"}, default "auto"
         On dated rows, allow for overlap, persistence, shared shocks and changing variance.
     prior_groups : dict, optional
@@ -43,7 +47,8 @@ class BayesianRidge(BayesianEstimator):
     prior_mean : vector or dict, optional
         Shrink the coefficients towards these values, in the units of the data, in place of 0.
     draws, chains : int, default 1000 and 4
-        Where ``fit`` samples, it warns if they have not converged.
+        The draws in each chain, and the number of chains. A warning says if they have not
+        converged.
     random_state : int or generator, optional
 
     Attributes

@@ -66,7 +66,7 @@ class PointEstimator(Estimator[PointFit]):
         times : vector or the name of a column, optional
             Dates or numbers, by default the dates in the index. Tuning then goes forward in time.
         units : vector or the name of a column, optional
-            A panel's units. A column that this or ``times`` names is no predictor.
+            A panel's units. A column that this or ``times`` names is not used as a predictor.
         groups : vector, optional
             Tuning keeps each group on one side of every split.
         offset : vector or the name of a column, optional

@@ -33,14 +33,16 @@ class Ridge(PointEstimator):
         from the data, and a penalty that you type is for the columns as given. Coefficients are in
         the units of the data either way.
     family : str or family, default "normal"
-        Or ``"bernoulli"``, ``"poisson"`` or ``"negative_binomial"``. Their deviance replaces the
-        RSS, ``lam`` is ``1 / tau**2``, and tuning minimises the log loss in 5 folds.
+        How y is distributed. With ``"bernoulli"``, ``"poisson"`` or ``"negative_binomial"``, the
+        deviance replaces the RSS, ``lam`` is ``1 / tau**2``, and tuning minimises the log loss in 5
+        folds.
     formula : str, optional
         Such as ``"y ~ x + log(z) + x:z + (1 | g)"``. ``fit`` then takes y from the table.
     missing : {"raise", "impute"}, default "raise"
         Imputing gives a gap in a numeric column its training mean, and adds an indicator column.
     clip : float, optional
-        Limit each numeric column to its training median plus or minus so many interquartile ranges.
+        Limit each numeric column to its training median plus or minus this many interquartile
+        ranges.
     fit_intercept : bool, default True
         The intercept is not penalised.
     penalty_factor : vector or dict, optional

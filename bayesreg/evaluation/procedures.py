@@ -151,7 +151,8 @@ def walk_forward(
     times : vector or the name of a column, optional
         Dates or numbers. By default the dates in the index, or else the order of the rows.
     units : vector or the name of a column, optional
-        A panel's units, by default the index's other level. Named columns are no predictors.
+        A panel's units, by default the index's other level. Named columns are not used as
+        predictors.
     window : int, optional
         The size of a rolling window. By default the window expands.
     gap : int, default 0

@@ -201,7 +201,7 @@ class BayesianFit(Fit):
             usual = 1.0 if self.model.family.is_discrete else totals.weight / totals.n_rows
             weights = np.full(len(rows), usual)
         if not weights.all():
-            raise ValueError("A new row of zero sample_weight has no predictive distribution.")
+            raise ValueError("A new row needs a sample_weight above 0, which is its precision.")
         loads = None if unseen is None else self.spec.unseen_loads(unseen)
         return self.prepared(rows).but(weights=weights, unseen=loads)
 

@@ -158,8 +158,8 @@ def _read_chunk(schema: Schema, owner: str, X: Any, y: Any, weights: Any) -> Dat
     for position in schema.levels:
         if pd.isna(X.iloc[:, position]).any():
             raise ValueError(
-                f"Column {schema.names[position]!r} has missing values, which are no level in "
-                "Dask. Name them first, with .cat.add_categories('none').fillna('none')."
+                f"Column {schema.names[position]!r} has missing values, which Dask cannot treat as "
+                "a level. Name them first, with .cat.add_categories('none').fillna('none')."
             )
     return read_rows(table, schema, y, weights, owner)
 

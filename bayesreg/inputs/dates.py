@@ -49,7 +49,7 @@ def index_times(labels: pd.Index | None) -> pd.Index | None:
         return None
     if len(levels) > 1 or (_is_year(levels[0]) and _has_finer_level(labels)):
         raise ValueError(
-            f"More than one of the index's levels {listed(labels.names)} tells the time. Pass one "
+            f"More than one of the index's levels {listed(labels.names)} holds dates. Pass one "
             "date or number for each row as times, or make it the index."
         )
     return levels[0]

@@ -213,7 +213,7 @@ def _read_numbers(values: Any, aligner: Aligner, name: str) -> Array:
 def _read_weights(weights: Any, aligner: Aligner) -> Array:
     matrix = _read_numbers(weights, aligner, "sample_weight")
     if negative := np.sum(matrix < 0):
-        raise ValueError(f"sample_weight has {negative} negative values. Weights are precisions.")
+        raise ValueError(f"sample_weight has {negative} negative values. Each must be 0 or more.")
     return matrix[:, 0]
 
 

@@ -151,7 +151,7 @@ def _feature_rows(ax: Axes | None, names: pd.Index, shown: np.ndarray, per_sd: b
 
 
 def compare_map(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The MAP against each independent route to it, with the largest gaps in the legend.
+    """Our MAP against each independent solver's, with the largest differences in the legend.
 
     Parameters
     ----------

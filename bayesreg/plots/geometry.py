@@ -56,7 +56,7 @@ def shrinkage(
     result = one_target(shrinkage_of(model, prob), target)
     values, factor = result["singular_value"].values, result["factor"].values
     if not len(values):
-        raise ValueError("No penalised column of X varies, so there are no directions to draw.")
+        raise ValueError("Every penalised column of X is constant, so there is nothing to draw.")
     ax, is_ridge = (
         axes_or_new(ax, 6.4, 4.6),
         model.fit_.model.prior.is_normal and not model.fit_.model.is_hierarchical,
@@ -131,7 +131,7 @@ def constraint(model: Estimator, *, target: Hashable = None, ax: Axes | None = N
     )
     point.model.family.require_normal("plots.constraint")
     if point.model.signs is not None:
-        raise ValueError("plots.constraint draws the penalty alone, so it takes no signs.")
+        raise ValueError("plots.constraint cannot draw a fit with signs. Fit without them.")
     design, position = point.design, point.data.targets.position(target)
     if design.width != 2 or np.count_nonzero(design.norms) != 2:
         raise ValueError(

@@ -25,8 +25,12 @@ def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
 
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (page.parent / target).exists(), (page.name, target)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            linked = (page.parent / target).resolve() if target else page
+            assert linked.exists(), (page.name, target)
+            titles = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.MULTILINE)
+            anchors = {re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in titles}
+            assert not anchor or anchor in anchors, (page.name, target, anchor)
 
 
 def test_the_api_reference_is_current():

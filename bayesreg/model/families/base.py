@@ -91,7 +91,7 @@ class Family(ABC):
     def require_normal(self, caller: str) -> None:
         if not self.is_normal:
             raise ValueError(
-                f"{caller} rests on least squares, so it cannot serve family={self.name!r}."
+                f"{caller} is only for normal noise, and not for family={self.name!r}."
             )
 
     def mean(self, eta: Any) -> Any:
