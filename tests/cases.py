@@ -105,8 +105,6 @@ def dated(
             [index, [f"u{at}" for at in range(units)]], names=["month", "unit"]
         )
     rows = rng.random(len(index)) < kept
-    X, y = (
-        pd.DataFrame(X.reshape(-1, 4), index, list("abcd")),
-        pd.Series(y.ravel(), index, name="y"),
-    )
+    X = pd.DataFrame(X.reshape(-1, 4), index, list("abcd"))
+    y = pd.Series(y.ravel(), index, name="y")
     return X[rows], y[rows], beta

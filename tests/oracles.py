@@ -66,10 +66,8 @@ class DenseRidge:
             self.sigmas = np.sqrt(misfit / 2) * np.exp(
                 special.gammaln((dof - 1) / 2) - special.gammaln(dof / 2)
             )
-        self.weights, self.log_weights = (
-            special.softmax(log_weight),
-            special.log_softmax(log_weight),
-        )
+        self.weights = special.softmax(log_weight)
+        self.log_weights = special.log_softmax(log_weight)
         self._parts = flat, Z, z, right, values, (left.T @ response)[: len(values)]
 
     def _design(self, X):

@@ -78,10 +78,8 @@ def compare_map(
     notes = [f"lam {lam:.6g}, for {ours.model.columns_note}"]
     attrs: dict[str, Any] = {"lam": lam, "notes": notes}
     if tempering:
-        attrs["k"], bridge = (
-            tempering.k,
-            "k sigma^2 / tau^2" if fit.model.prior.is_normal else "2 k sigma^2 / b",
-        )
+        attrs["k"] = tempering.k
+        bridge = "k sigma^2 / tau^2" if fit.model.prior.is_normal else "2 k sigma^2 / b"
         notes.append(f"The dated rows have k = {tempering.k:.4g}, and lam = {bridge}.")
     if fit.model.family.is_discrete:
         notes[1:] = [note.replace(" sigma^2", "") for note in notes[1:]]
@@ -128,10 +126,8 @@ def _textbook_routes(rows: Rows, scale: Array, model: Model, lam: float) -> dict
     factor = np.ones(X.shape[1]) if model.penalty_factor is None else model.penalty_factor
     X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
     if (squares := model.squared_penalty) is not None:  # as rows of data, beside free columns
-        X, factor = (
-            np.vstack([X, np.diag(np.sqrt(squares) * scale)[squares > 0]]),
-            np.where(squares > 0, 0, factor),
-        )
+        X = np.vstack([X, np.diag(np.sqrt(squares) * scale)[squares > 0]])
+        factor = np.where(squares > 0, 0, factor)
         y = np.pad(y, (0, len(X) - len(y)))
     varies = spread > 1e-15 * np.abs(rows.X[0])
     free, penalised = varies & (factor == 0), varies & (factor > 0) & (factor < np.inf)
@@ -204,10 +200,8 @@ def _pymc_mode(ours: PointFit, data: Data, sigma: float | None) -> "Mode":
     from bayesreg.inference.pymc.mode import Mode
 
     # In the normal family's design, the columns that have squared penalties have no other prior.
-    design, exponent = (
-        replace(ours.model, family=Normal()).design(ours.summary),
-        ours.model.prior.exponent,
-    )
+    design = replace(ours.model, family=Normal()).design(ours.summary)
+    exponent = ours.model.prior.exponent
     sigma = sigma or math.sqrt(design.totals.y_squares[0] / design.totals.n_rows) or 1.0
     scale = (2 / exponent * sigma**2 / ours.lams[0]) ** (1 / exponent)
     even = math.log(design.norms @ design.norms / design.totals.n_rows or 1.0)

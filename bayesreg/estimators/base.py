@@ -92,10 +92,8 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
         standardized = one_of("standardize", self.standardize, "auto", True, False)
         if standardized == "auto":
             standardized = given is None or is_for_standardized(given)
-        schema, groups = (
-            data.schema,
-            read_prior_groups(getattr(self, "prior_groups", None), data.schema),
-        )
+        schema = data.schema
+        groups = read_prior_groups(getattr(self, "prior_groups", None), data.schema)
         fit_intercept = bool(one_of("fit_intercept", self.fit_intercept, True, False))
         fit_intercept &= schema.formula is None or schema.formula.has_intercept
         if groups and given is not None:

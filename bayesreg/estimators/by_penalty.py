@@ -21,7 +21,9 @@ def penalty_dataset(
     """Each variable has the first one, two or three of the axes penalty, target and feature."""
     labels: dict[str, Any] = {"lam": lams, "target": targets.labels, "feature": features}
     indexes: dict[Any, xr.Index] = {
-        dim: xr.indexes.PandasIndex(pd.Index(array := np.asarray(values), array.dtype), dim)
+        dim: xr.indexes.PandasIndex(
+            pd.Index(array := np.asarray(values), array.dtype, name=dim), dim, fastpath=True
+        )
         for dim, values in labels.items()
         if values is not None
     }

@@ -178,14 +178,13 @@ def path_of(kind: type[PointEstimator], arguments: dict[str, Any]) -> "xr.Datase
         df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
     else:
         from bayesreg.inference.groups import deferred
-        from bayesreg.inference.row_mode import ModePath, default_grid  # numba is slow to import
+        from bayesreg.inference.row_mode import ModePath  # numba is slow to import
+        from bayesreg.inference.row_tuning import default_grid
 
         lams = default_grid(model, data.rows, design) if lams is None else lams
         each = [ModePath(model, data.rows, design, at).at(lams) for at in targets]
-        coef, levels = (
-            np.stack([one.coef for one in each], 1),
-            np.stack([one.levels for one in each], 1),
-        )
+        coef = np.stack([one.coef for one in each], 1)
+        levels = np.stack([one.levels for one in each], 1)
         df = deferred(each[0].df, lams.shape, float) if penalty.is_linear else each[0].df()
         levels, shape = levels + totals.y_centre.mean, model.family.shape_prior
         extras = {shape.name: each[0].shapes} if shape else {}

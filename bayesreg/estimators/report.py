@@ -97,10 +97,8 @@ def contrast_frame(fit: BayesianFit, weights: Array, labels: pd.Index, prob: flo
 
 def scales_frame(fit: BayesianFit, prob: float) -> pd.DataFrame:
     terms, levels = fit.spec.scaled_terms, np.array([1, 1 - prob, 1 + prob]) / 2
-    names, ratios = (
-        [term.name for term, _, _ in terms],
-        [one.ratio if one else 0.0 for one in fit.temperings],
-    )
+    names = [term.name for term, _, _ in terms]
+    ratios = [one.ratio if one else 0.0 for one in fit.temperings]
     parts = [
         one.scale_quantile(levels)[:, [at for _, at, _ in terms]] * fit.spec.sd_factors
         for one in fit.posteriors

@@ -56,10 +56,8 @@ class ShortList:
     def of(cls, fit: BayesianFit, search: Ranking, owner: str) -> "ShortList":
         losses, baseline = search.losses, search.baseline_losses
         unit = 1.0 if baseline is None else baseline.mean()
-        scores, gains = (
-            (baseline is not None) - losses.mean(axis=0) / unit,
-            (losses[:, -1:] - losses[:, :-1]) / unit,
-        )
+        scores = (baseline is not None) - losses.mean(axis=0) / unit
+        gains = (losses[:, -1:] - losses[:, :-1]) / unit
         ranking = fit.data.schema.names[search.columns].tolist()
         curve = pd.DataFrame(
             {

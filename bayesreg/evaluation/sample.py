@@ -58,10 +58,8 @@ class Sample:
     def earlier_means(self, folds: list[Fold]) -> Array:
         """For the test rows of forward runs, the mean of every known y up to the training's end."""
         y = self.data.rows.y
-        weights, origin = (
-            self._weights[:, None] * ~np.isnan(y),
-            y[np.isnan(y).argmin(axis=0), range(y.shape[1])],
-        )
+        weights = self._weights[:, None] * ~np.isnan(y)
+        origin = y[np.isnan(y).argmin(axis=0), range(y.shape[1])]
         with np.errstate(invalid="ignore"):
             running = origin + np.nancumsum(weights * (y - origin), axis=0) / weights.cumsum(axis=0)
         means = np.full(y.shape, np.nan)

@@ -103,23 +103,19 @@ class BayesianFit(Fit):
         self.data.targets.require_one("The mode of a model with factors or prior groups", remedy)
         if self.run is None or self.spec.hierarchy is None:
             return {}
-        draws, given, prior = (
-            self.run.draws[0].pooled(),
-            self.model.penalty_factor,
-            self.model.prior,
-        )
-        factor, squared = (
-            np.ones(self.design.width) if given is None else given.copy(),
-            np.zeros(self.design.width),
-        )
+        draws = self.run.draws[0].pooled()
+        given = self.model.penalty_factor
+        prior = self.model.prior
+        factor = np.ones(self.design.width) if given is None else given.copy()
+        squared = np.zeros(self.design.width)
         spec = self.spec.of_target(0)
         for term, scale in zip(self.spec.hierarchy.terms, draws.term_scales.T, strict=True):
             own = np.intersect1d(term.features, self.design.scaling.penalised)
             if term.is_factor and not prior.is_normal:
-                squared[own], factor[own] = (
-                    factor[own] * spec.design.k * np.median(lam_at(draws.sigma, scale, 2)),
-                    1.0,
+                squared[own] = (
+                    factor[own] * spec.design.k * np.median(lam_at(draws.sigma, scale, 2))
                 )
+                factor[own] = 1.0
             elif term is not self.spec.hierarchy.terms[0]:
                 factor[own] *= np.exp(np.median(spec.log_lam(draws.sigma, scale))) / self.lams[0]
         return {"penalty_factor": factor, "squared_penalty": squared if squared.any() else None}

@@ -46,11 +46,9 @@ class _Resumed:
     tune = 10
 
     def __init__(self, chain: Any, starts: State) -> None:
-        self.name, self.recipe, self.seconds_per_draw = (
-            chain.name,
-            chain.recipe,
-            chain.seconds_per_draw,
-        )
+        self.name = chain.name
+        self.recipe = chain.recipe
+        self.seconds_per_draw = chain.seconds_per_draw
         self.advance, self.starts = chain.advance, starts
 
     def start(self, rng: np.random.Generator) -> State:
@@ -81,10 +79,8 @@ def _chain(spec: Spec, target: int, choose: Callable[..., Any]) -> Any:
             ),
             basis,
         )
-    basis, pilot = (
-        TermBasis(hierarchy, spec.prior, design.problem(target), np.arange(len(design.norms))),
-        _pilot(spec, target, 1.0),
-    )
+    basis = TermBasis(hierarchy, spec.prior, design.problem(target), np.arange(len(design.norms)))
+    pilot = _pilot(spec, target, 1.0)
     pilot = pilot._replace(theta=basis.rotate(pilot.theta))
     return TermChain(choose(basis.problem, spec.scales, spec.prior, pilot, basis.terms), basis)
 

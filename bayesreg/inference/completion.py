@@ -11,6 +11,7 @@ import xarray as xr
 from bayesreg.inference.bayesian import BayesianFit
 from bayesreg.inference.draws import Draws
 from bayesreg.inference.explained import explained
+from bayesreg.inference.free_variables import free_coords, free_dims, free_values
 from bayesreg.inference.groups import deferred
 from bayesreg.inference.joint_draws import joint_draws
 from bayesreg.inference.prior_draws import prior_draws
@@ -23,7 +24,8 @@ def completed_groups(
 ) -> dict[str, xr.Dataset]:
     """``posterior`` with ``r2`` and PyMC's free variables, and the groups of prior draws."""
     spec, later, shape = fit.spec, _Later(fit, draws, seed), draws[0].sigma.shape
-    by_target = {dim: len(labels) for dim, labels in spec.targets.coords.items()}
+    by_target = {dim: len(own) for dim, own in spec.targets.coords.items()}
+    labels, dims_of = free_coords(spec), free_dims(spec)
     samples = {"chain": shape[0], "draw": shape[1]}
 
     def variable(
@@ -39,9 +41,9 @@ def completed_groups(
     extras = {"r2": variable(later.r2, samples | by_target)} | {
         name: variable(
             partial(later.free_variable, name),
-            samples | by_target | {dim: len(spec.free_coords[dim]) for dim in dims},
+            samples | by_target | {dim: len(labels[dim]) for dim in dims},
         )
-        for name, dims in spec.free_dims.items()
+        for name, dims in dims_of.items()
     }
     sigmas = [float(f"{sigma:.4g}") for sigma in spec.y_units]
     note = "The fit at the centre of X is held at the mean of y, and unpenalised slopes at 0."
@@ -49,15 +51,13 @@ def completed_groups(
         note += f" Sigma is held at the sd of y, {listed(sigmas)}."
     groups = {
         "posterior": posterior.assign(extras).assign_coords(
-            {dim: spec.free_coords[dim] for dims in spec.free_dims.values() for dim in dims}
+            {dim: labels[dim] for dims in dims_of.values() for dim in dims}
         ),
         "prior": xr.Dataset(prior, posterior.coords, {"reference": note}),
     }
     if has_rows:
-        sizes, dtype = (
-            samples | {"obs": len(fit.data)} | by_target,
-            np.int64 if spec.family.is_discrete else float,
-        )
+        sizes = samples | {"obs": len(fit.data)} | by_target
+        dtype = np.int64 if spec.family.is_discrete else float
         coords = {"obs": fit.data.positions, **{dim: posterior[dim] for dim in samples | by_target}}
         groups["prior_predictive"] = xr.Dataset(
             {"y": variable(partial(later.replicates, dtype), sizes, dtype)}, coords
@@ -98,7 +98,7 @@ class _Later:
     def _free(self) -> list[dict[str, Array]]:
         rng = np.random.default_rng([self.seed, 10])
         return [
-            self.fit.spec.free_variables(one.pooled(), rng, at) for at, one in enumerate(self.draws)
+            free_values(self.fit.spec, one.pooled(), rng, at) for at, one in enumerate(self.draws)
         ]
 
     @cached_property

@@ -14,10 +14,8 @@ def explained(fit: BayesianFit, draws: Draws) -> Array:
     slopes = (pooled.beta if fit.centring.shift is None else pooled.beta + fit.centring.shift).T
     noise = pooled.noise
     if fit.summary is not None and not (family.is_discrete or totals.is_thin):
-        signal, rest = (
-            column_squares(fit.summary.root @ slopes),
-            totals.n_rows * family.variance(0.0, noise),
-        )
+        signal = column_squares(fit.summary.root @ slopes)
+        rest = totals.n_rows * family.variance(0.0, noise)
         return (signal / (signal + rest)).reshape(draws.sigma.shape)
     rows, (first, second, rest) = fit.data.rows, np.zeros((3, len(pooled.sigma)))
     for piece in blocks(len(rows), len(pooled.sigma), least=64):

@@ -65,10 +65,8 @@ def working_residuals(spec: Spec) -> tuple[Array, Array]:
     target = target_of(spec)
     null = null_fit(spec.family, spec.design, target.X, target.y, target.weights, target.offset)
     frame, state = pilot(target, null)
-    eta, noise = (
-        frame.X.times(frame.inward(state).theta) + target.offset,
-        Noise(state.sigma, state.shape),
-    )
+    eta = frame.X.times(frame.inward(state).theta) + target.offset
+    noise = Noise(state.sigma, state.shape)
     scores = spec.family.terms(eta, target.y, target.weights, *noise)[1]
     weights = spec.family.terms(eta, spec.family.mean(eta), target.weights, *noise)[2]
     weights = np.maximum(weights, 1e-8 * weights.mean())

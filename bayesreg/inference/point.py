@@ -108,7 +108,7 @@ def fit_tuned(model: Model[Tuning], data: Data, folds: list[Fold] | None = None)
     design = model.design(summary)
     is_plain = folds is None and cv is None and not data.is_dated and data.groups is None
     if model.reads_rows(design):
-        from bayesreg.inference.row_mode import default_grid, tuning_curve
+        from bayesreg.inference.row_tuning import default_grid, tuning_curve
 
         grid = partial(default_grid, model, whole.rows, design)
         curve = tuning_curve(model, data, folds or make_folds(cv, data), grid)

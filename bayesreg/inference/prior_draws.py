@@ -26,11 +26,9 @@ def reference_values(fit: BayesianFit, target: int) -> tuple[float, float]:
 
 
 def prior_draws(fit: BayesianFit, target: int, shape: tuple[int, ...], rng: Generator) -> Draws:
-    spec, count, (level, sigma) = (
-        fit.spec.of_target(target),
-        math.prod(shape),
-        reference_values(fit, target),
-    )
+    spec = fit.spec.of_target(target)
+    count = math.prod(shape)
+    level, sigma = reference_values(fit, target)
     sigmas, scale, multipliers = _scales(spec, sigma, count, rng)
     sds = scale[:, None] * spec.by_column(multipliers) * np.ones(len(spec.design.norms))
     theta, own, slab = sds * rng.standard_normal(sds.shape), spec.own_columns[0], spec.restraints[1]
@@ -59,10 +57,8 @@ def _scales(spec: Spec, sigma: float, count: int, rng: Generator) -> tuple[Array
         np.full(size, sigma) if sigma_is_free(scales) else np.sqrt(tied_variance(scales, log_ratio))
     )
     units = spec.hierarchy.units if spec.hierarchy else np.empty(0)
-    scale, multipliers = (
-        sigmas * np.exp(-log_ratio / 2),
-        units * np.abs(rng.standard_cauchy((size, len(units)))),
-    )
+    scale = sigmas * np.exp(-log_ratio / 2)
+    multipliers = units * np.abs(rng.standard_cauchy((size, len(units))))
     if size == count:
         return sigmas, scale, multipliers
     sds = scale[:, None] * (multipliers if len(units) else 1.0)

@@ -36,9 +36,7 @@ def as_refit() -> Iterator[None]:
 
 def refit_without(fit: BayesianFit, rows: Indices, draws: int, *label: int) -> BayesianFit:
     """At the other rows' own column scales."""
-    model, data = (
-        short_model(fit, draws, *label),
-        fit.data.only(np.delete(np.arange(len(fit.data)), rows)),
-    )
+    model = short_model(fit, draws, *label)
+    data = fit.data.only(np.delete(np.arange(len(fit.data)), rows))
     with as_refit():
         return posterior_from(model, data, *design_of(model, data.rows), None)

@@ -1,31 +1,26 @@
-"""The mode from the rows, along a path and by cross-validation. This loads numba.
+"""The mode from the rows, along a path of penalties. This loads numba.
 
 It serves the families with a link, sign constraints, and sparse X whose Gram matrix is too large.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from bayesreg.inputs import Data, Fold
-from bayesreg.linalg import Design, Matrix, Rows, SplitMatrix, centred_product, dense_part
+from bayesreg.linalg import Design, Rows, centred_product, dense_part
 from bayesreg.linalg.coordinates import ColumnBlock, Coordinates
 from bayesreg.linalg.predictors import cross_products, damped_root
-from bayesreg.model import Model, Noise, Tuning
+from bayesreg.model import Model, Noise
 from bayesreg.model.null_fit import null_fit, profiled, separation
 from bayesreg.runtime import Array, require_memory, tracked
-from bayesreg.solvers import Curve, extend, lasso_grid, log_grid, pooled_curve
 from bayesreg.solvers.ascent import Ascent, NoMaximumError
 
-_ACCURACY, _ACCURACY_IN_FOLDS = 2e-10, 1e-5  # of the optimality conditions
+_ACCURACY = 2e-10  # of the optimality conditions
 _LONGEST_STRIDE = 2.5  # between the lasso's penalties, past which many columns enter and leave
-_MOST_CACHED_CELLS = 5e7
-_PENALTIES_AT_ONCE = 10
-_LOOSEST_SD = 300.0  # of the linear predictor, under the prior at the end of ridge's grid
 
 
 class Estimate(NamedTuple):
@@ -99,31 +94,6 @@ class ModePath:
         return -self.model.family.log_density(test.y, eta, weights, Noise(shape=shapes)).sum(axis=0)
 
 
-def default_grid(model: Model, rows: Rows, design: Design) -> Array:
-    """As ``Penalty.grid``."""
-    path, norms, weight = ModePath(model, rows, design), design.norms, design.totals.weight
-    if not model.penalty.is_linear:
-        solver = path.solver(False)
-        return lasso_grid(2 * path.unit * solver.first_pulls, norms[solver.columns], design.dof)
-    if not norms.any():
-        return np.ones(1)
-    if model.family.is_normal and not design.totals.is_thin:
-        return model.penalty.grid(design)
-    squares = (
-        np.sort(norms[norms > 0] ** 2)[::-1]
-        if design.totals.is_thin
-        else design.quick_rotation.spectrum.squares
-    )
-    squares = squares * path.null.weights.sum() / weight
-    loosest = norms @ norms / weight / _LOOSEST_SD**2 * (norms[norms > 0].min() / norms.max()) ** 2
-    smallest = max(1e-3 * squares[-1], loosest * model.family.is_discrete)
-    return log_grid(1e3 * squares[0], min(smallest, 1e-2 * squares[0]))
-
-
-def _stored(X: Matrix) -> int:
-    return X.dense.size + 2 * X.rest.nnz if isinstance(X, SplitMatrix) else X.size
-
-
 class _Solver:
     """A solver with its coordinates. One that ``is_free`` serves a penalty of 0 alone."""
 
@@ -171,10 +141,8 @@ class _Solver:
         self.lam = np.inf
         if self.is_bounded.any():
             self.solve(np.inf)
-            scores, signs = (
-                self.ascent.search.gradient[self.is_bounded],
-                self.signs[self.is_bounded],
-            )
+            scores = self.ascent.search.gradient[self.is_bounded]
+            signs = self.signs[self.is_bounded]
             # The lasso's, where every coefficient that it penalises is zero.
             self.first_pulls = np.where(signs == 0, np.abs(scores), np.maximum(signs * scores, 0))
             self.lam = 2 * self.first_pulls.max()
@@ -198,9 +166,8 @@ class _Solver:
         except NoMaximumError:
             if self.family.is_normal:
                 raise ValueError(
-                    f"At lam = {lam:.3g} the solver did not converge, because the "
-                    "columns are too nearly "
-                    "collinear. Use a larger penalty."
+                    f"At lam = {lam:.3g} the solver did not converge, because the columns are too "
+                    "nearly collinear. Use a larger penalty."
                 ) from None
             raise ValueError(
                 f"At lam = {lam:.3g} the coefficients grow without limit, because the columns "
@@ -227,51 +194,3 @@ class _Solver:
         return float(
             np.sum(columns < own.penalised) - lam * np.sum(inverse[self.scales[columns]] ** 2)
         )
-
-
-def tuning_curve(
-    model: Model[Tuning], data: Data, folds: list[Fold], grid: Callable[[], Array]
-) -> Curve:
-    """The held-out losses. On our own grid, it stops once they have clearly turned upwards."""
-
-    def prepared() -> Iterator[tuple[list[ModePath], Rows]]:
-        for train, test in folds:
-            seen, preparation = model.prepared(data[train])
-            design, rows = model.design(model.summarise(seen.rows)), data.rows[test]
-            try:
-                path = [
-                    ModePath(model, seen.rows, design, at, _ACCURACY_IN_FOLDS)
-                    for at in range(design.n_targets)
-                ]
-            except ValueError as error:
-                error.add_note(
-                    "This was in a fold that tunes the penalty. Give lam, or other folds."
-                )
-                raise
-            yield path, rows if preparation is None else preparation(rows)
-
-    is_small = len(folds) * _stored(data.rows.X) < _MOST_CACHED_CELLS
-    paths: Callable[[], Any] = cache(lambda: list(prepared())) if is_small else prepared
-
-    def evaluate(lams: Array) -> Curve:
-        return pooled_curve(
-            lams,
-            (
-                (
-                    np.column_stack([one.losses(lams, test, at) for at, one in enumerate(path)]),
-                    test.precisions.sum(),
-                )
-                for path, test in paths()
-            ),
-        )
-
-    if model.method.lams is not None:
-        return evaluate(model.method.lams)
-    lams, parts = np.concatenate([[np.inf], grid()]), []
-    for some in np.array_split(lams, -(-len(lams) // _PENALTIES_AT_ONCE) if is_small else 1):
-        parts.append(evaluate(some))
-        curve = Curve(*map(np.concatenate, zip(*parts, strict=True)))
-        best = curve.best(), np.arange(curve.mse.shape[1])
-        if np.all(curve.mse[-1] > 1.1 * curve.mse[best] + 3 * curve.se[best]):
-            return curve
-    return extend(evaluate, curve)

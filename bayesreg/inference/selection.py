@@ -41,10 +41,8 @@ class Ranking(NamedTuple):
 
 
 def search(fit: BayesianFit, max_size: int | None, groups: Indices | None) -> Ranking:
-    data, size = (
-        replace(fit.data, groups=groups),
-        max_size or max(min(_USUAL_SIZE, len(fit.data) // 3), 1),
-    )
+    data = replace(fit.data, groups=groups)
+    size = max_size or max(min(_USUAL_SIZE, len(fit.data) // 3), 1)
     if data.schema.spans.max() > _MOST_LEVELS:
         raise ValueError(
             f"select cannot project onto a factor of over {_MOST_LEVELS:,} levels. Compare models "
@@ -119,23 +117,17 @@ def linear_of(fit: BayesianFit, model: Projected, rows: Rows) -> Array:
 
 def _forward(fit: BayesianFit, size: int) -> tuple[list[int], list[Projected]]:
     """The unpenalised columns enter first. Then each step takes the one that mends the most."""
-    rows, totals, scaling, schema = (
-        fit.data.rows,
-        fit.design.totals,
-        fit.design.scaling,
-        fit.data.schema,
-    )
-    family, offset = (
-        fit.model.family.with_shape(fit.shape) if fit.model.family.is_discrete else Normal(),
-        rows.but(anchor=None).offsets,
-    )
+    rows = fit.data.rows
+    totals = fit.design.totals
+    scaling = fit.design.scaling
+    schema = fit.data.schema
+    family = fit.model.family.with_shape(fit.shape) if fit.model.family.is_discrete else Normal()
+    offset = rows.but(anchor=None).offsets
     require_memory(
         3.0 * len(rows) * fit.design.width, "Selecting among so many columns", "Use fewer rows."
     )
-    means, X = (
-        fit.mean(rows)[:, 0] - totals.y_centre.mean,
-        totals.x_centre.deviations(np.asarray(rows.X)),
-    )
+    means = fit.mean(rows)[:, 0] - totals.y_centre.mean
+    X = totals.x_centre.deviations(np.asarray(rows.X))
     is_used = np.isin(np.arange(X.shape[1]), [*scaling.penalised, *scaling.unpenalised]) | (
         fit.reported[0][0] != 0
     )
@@ -214,10 +206,8 @@ def _remaining(X: Array, A: Array, scores: Array, weights: Array, schema: Schema
             (X[:, own].T * weights) @ X[:, own] - along[:, own].T @ along[:, own]
         )
         kept = squares > 1e-9 * whole[own].max()
-        gains[column], ranks[column] = (
-            np.sum((pulls[own] @ axes[:, kept]) ** 2 / squares[kept]),
-            kept.sum(),
-        )
+        gains[column] = np.sum((pulls[own] @ axes[:, kept]) ** 2 / squares[kept])
+        ranks[column] = kept.sum()
     dof = len(X) - basis.shape[1] - ranks
     return np.where(
         dof > 0, np.maximum(residuals @ residuals - gains, 0) / np.maximum(dof, 1), np.inf

@@ -1,12 +1,6 @@
-"""A model on its design, and the map between its parameters and PyMC's free variables.
+"""A model on its design: what its samplers need, and the variables that users see."""
 
-The free variables are in units made from the data, so that gradient samplers and optimisers
-behave alike whatever the units of X and y.
-"""
-
-import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -27,13 +21,9 @@ from bayesreg.model import (
     Scales,
     Term,
     lam_at,
-    sigma_is_free,
-    tied_variance,
 )
-from bayesreg.runtime import Array, Indices, Selection, blocks
-from bayesreg.sampling.state import FamilyState, State
-
-SHARE_LOG_ODDS, LOG_SHAPE = "signal_share_logodds__", "log_shape"
+from bayesreg.runtime import Array, Indices, Selection
+from bayesreg.sampling.state import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,117 +163,6 @@ class Spec:
 
     def log_lam(self, sigma: Any, scale: Any) -> Any:
         return np.log(self.design.k * lam_at(sigma, scale, self.prior.exponent))
-
-    def to_point(
-        self, states: State | FamilyState, rng: np.random.Generator, target: int
-    ) -> dict[str, Array]:
-        """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
-        unit = self.theta_units[target]
-        scale = np.reshape(states.scale / unit, (-1, 1))
-        own, levels = self.own_columns
-        multipliers = self.by_column(states.multipliers, own)
-        local = (
-            states.local[:, own]
-            if self.hierarchy is None
-            else states.local[:, own] / multipliers**2
-        )
-        point = self.prior.point_values(states.theta[:, own] / unit, local, scale * multipliers)
-        if self.hierarchy is not None:
-            point["multiplier_log__"] = np.log(states.multipliers)
-            point["unit_effect"] = states.theta[:, levels] / (
-                unit * scale * np.sqrt(states.local[:, levels])
-            )
-        design = self.of_target(target).design
-        if isinstance(states, FamilyState):
-            flat = states.flat
-            if self.family.shape is None and (prior := self.family.shape_prior):
-                point[LOG_SHAPE] = np.log(states.shape - prior.floor)
-        else:
-            flat = design.flat_mean(states.theta, target)
-            flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
-        flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
-        point["flat"] = flat / self.flat_units[target]
-        point["log_relative_sigma"] = np.log(states.sigma / self.y_units[target])
-        point[SHARE_LOG_ODDS] = self.scales.even_log_ratio - 2 * np.log(states.sigma / states.scale)
-        return point
-
-    def to_draws(self, values: Mapping[str, Array], target: int) -> Draws:
-        """The inverse of ``to_point``, on chains x draws of PyMC's values."""
-        shape, scales = next(iter(values.values())).shape[:2], self.of_target(target).scales
-        log_ratio = np.full(shape, scales.log_ratio)
-        if self.scales.learns_ratio:
-            log_ratio = self.scales.even_log_ratio - values[SHARE_LOG_ODDS]
-        if sigma_is_free(self.scales):
-            sigma = self.y_units[target] * np.exp(values["log_relative_sigma"])
-        else:
-            sigma = np.sqrt(tied_variance(scales, log_ratio))
-        scale, unit = sigma * np.exp(-log_ratio / 2), self.theta_units[target]
-        if not self.scales.learns_scale:
-            scale = np.full(shape, scales.scale)
-        multipliers = np.exp(values.get("multiplier_log__", np.zeros((*shape, 0))))
-        own, levels = self.own_columns
-        flat = values.get("flat", np.zeros((*shape, 0))) * self.flat_units[target]
-        beta, level = np.empty((*shape, self.design.width)), np.empty(shape)
-        for chain, piece in itertools.product(range(shape[0]), blocks(shape[1], self.design.width)):
-            at = chain, piece  # in parts, since levels can be many
-            theta = np.empty((*level[at].shape, len(self.design.norms)))
-            sds = self.by_column(multipliers[at]) * scale[at][:, None]
-            if len(levels) < theta.shape[-1]:
-                part = {name: array[at] for name, array in values.items()}
-                theta[:, own] = self.prior.theta_from(part, sds[:, own] / unit) * unit
-            if len(levels):
-                theta[:, levels] = values["unit_effect"][at] * sds[:, levels]
-            beta[at], level[at] = self.design.unscale(theta, flat[at])
-        form = np.full((*shape, int(self.reads_rows)), self.family.shape or 0.0)
-        if self.family.shape is None and (prior := self.family.shape_prior):
-            form[..., 0] = prior.floor + np.exp(values[LOG_SHAPE])
-        return Draws(beta, level, sigma, scale, multipliers, form)
-
-    def free_variables(
-        self, draws: Draws, rng: np.random.Generator, target: int
-    ) -> dict[str, Array]:
-        """PyMC's free variables that go with these pooled draws, on their own scales."""
-        design, plain = self.design, replace(self, tempered=())
-        basis = np.vstack([design.flat_slopes, design.flat_level])
-        flat = (
-            np.column_stack([draws.beta[:, design.scaling.unpenalised], draws.level])
-            @ np.linalg.pinv(basis).T
-        )
-        states = FamilyState(*self.states(draws, rng), flat, draws.shape.sum(axis=1))
-        point = plain.to_point(states, rng, target)
-        return {
-            name.removesuffix("_log__"): np.exp(values) if name.endswith("_log__") else values
-            for name, values in point.items()
-        }
-
-    @cached_property
-    def free_coords(self) -> dict[str, Any]:
-        """The labels of the free variables' axes."""
-        penalised, (own, levels) = (
-            self.schema.feature_labels[self.design.scaling.penalised],
-            self.own_columns,
-        )
-        flat = np.arange(len(self.design.coupling))
-        return {
-            **self.coords,
-            "penalised": penalised[own],
-            "level": penalised[levels],
-            "flat_direction": flat,
-        }
-
-    @cached_property
-    def free_dims(self) -> dict[str, tuple[str, ...]]:
-        """Of each free variable that ``variables`` lacks."""
-        vectors = dict.fromkeys(self.prior.free_names, "penalised")
-        vectors |= {"multiplier": "term", "unit_effect": "level", "flat": "flat_direction"}
-        scalars = {
-            "log_relative_sigma": sigma_is_free(self.scales),
-            LOG_SHAPE: self.family.shape is None,
-        }
-        found: dict[str, tuple[str, ...]] = {
-            name: (dim,) for name, dim in vectors.items() if len(self.free_coords.get(dim, ()))
-        }
-        return found | {name: () for name, is_free in scalars.items() if is_free}
 
     def variables(self, draws: Draws, target: int) -> dict[str, Array]:
         """The variables that users see, by name."""

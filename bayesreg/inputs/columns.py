@@ -205,22 +205,18 @@ class Schema:
         self, frame: pd.DataFrame, slopes: dict[int, Array], owner: str
     ) -> tuple[Any, Array | None]:
         shape = len(frame), len(self.levels)
-        features, values, is_unseen, strangers = (
-            np.empty(shape, np.intp),
-            np.ones(shape),
-            np.empty(shape, bool),
-            [],
-        )
+        features = np.empty(shape, np.intp)
+        values = np.ones(shape)
+        is_unseen = np.empty(shape, bool)
+        strangers = []
         for at, (position, levels) in enumerate(self.levels.items()):
             column, name = as_factor(frame.iloc[:, position]).cat, self.names[position]
             known = np.append(
                 levels.get_indexer(column.categories), len(levels) if position in self.gaps else -1
             )
             codes = known[column.codes.to_numpy()]
-            features[:, at], is_unseen[:, at] = (
-                self.starts[position] + np.maximum(codes, 0),
-                codes < 0,
-            )
+            features[:, at] = self.starts[position] + np.maximum(codes, 0)
+            is_unseen[:, at] = codes < 0
             values[:, at] = slopes.get(position, 1.0)
             if not np.abs(values[:, at]).max(initial=0) < _LARGEST:
                 raise ValueError(

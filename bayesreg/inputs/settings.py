@@ -170,10 +170,8 @@ def _by_label(
     default: float,
     check: Callable[[str, Any], Array],
 ) -> Array:
-    result, sources = (
-        np.full(len(schema.features), default),
-        np.arange(schema.width).repeat(schema.spans),
-    )
+    result = np.full(len(schema.features), default)
+    sources = np.arange(schema.width).repeat(schema.spans)
     for label, factor in factors.items():
         (factor,) = check(name, factor)
         if label in schema.names:

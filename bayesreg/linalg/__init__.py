@@ -23,12 +23,10 @@ from bayesreg.linalg.split_matrix import (
     centred_product,
     dense_part,
     is_sparse,
-    sparse_summary,
-    split_totals,
     take_columns,
-    thin_summary,
     with_columns,
 )
+from bayesreg.linalg.split_summary import sparse_summary, split_totals, thin_summary
 from bayesreg.linalg.summary import (
     EPS,
     Centre,

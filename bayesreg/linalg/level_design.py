@@ -49,16 +49,12 @@ class LevelDesign(Design):
                 scaling.standardized[kept],
             ),
         )
-        self.dof, self.n_targets, self.unpenalised_rank = (
-            small.dof,
-            small.n_targets,
-            small.unpenalised_rank,
-        )
-        self.flat_fit, self.flat_slopes, self.flat_level = (
-            small.flat_fit,
-            small.flat_slopes,
-            small.flat_level,
-        )
+        self.dof = small.dof
+        self.n_targets = small.n_targets
+        self.unpenalised_rank = small.unpenalised_rank
+        self.flat_fit = small.flat_fit
+        self.flat_slopes = small.flat_slopes
+        self.flat_level = small.flat_level
         self.coupling = np.zeros((len(small.coupling), len(scaling.penalised)))
         self.coupling[:, self.small_columns] = small.coupling
         located, y = small.locate(X), totals.y_centre.deviations(rows.net)
@@ -70,10 +66,8 @@ class LevelDesign(Design):
         self.factors = []
         for at, Z in zip(positions, scaled, strict=True):
             weighted = (sparse.diags_array(rows.precisions) @ Z).T.tocsr()
-            crossed, flat = (
-                [(weighted @ one).sorted_indices() for one in scaled],
-                weighted @ located.flat,
-            )
+            crossed = [(weighted @ one).sorted_indices() for one in scaled]
+            flat = weighted @ located.flat
             information = (weighted @ Z).diagonal()
             self.factors.append(
                 Levels(at, information, weighted @ y, flat, weighted @ located.reduced, crossed)

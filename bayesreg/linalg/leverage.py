@@ -118,10 +118,8 @@ def mixed_terms(rows: Geometry, rotated: Rotated, variances: Array, target: int)
     misfit, log_det = np.empty((2, len(variances)))
     for draw, variance in enumerate(tracked(variances, len(variances), "Scoring the rows")):
         root = covariance_root(directions, variance)
-        solved, log_det[draw] = (
-            blas.dtrsm(1.0, root, sides, trans_a=1),
-            np.log(root.diagonal() ** 2).sum(),
-        )
+        solved = blas.dtrsm(1.0, root, sides, trans_a=1)
+        log_det[draw] = np.log(root.diagonal() ** 2).sum()
         complement[draw] = column_squares(solved[:, :-1])
         products = blas.dgemv(1.0, solved, solved[:, -1], trans=1)
         residual[draw], misfit[draw] = products[:-1], products[-1]

@@ -68,10 +68,8 @@ def designs_without(
     centred, width = design.totals.centred, design.width
     is_tall = len(rows) - len(chosen) > 2 * width
     if len(chosen) and is_tall:  # one pass over the rest serves them all
-        rest, rows = (
-            rows[np.setdiff1d(np.arange(len(rows)), chosen)].summarise(centred),
-            rows[chosen].load(),
-        )
+        rest = rows[np.setdiff1d(np.arange(len(rows)), chosen)].summarise(centred)
+        rows = rows[chosen].load()
     for at, row in enumerate(chosen.tolist()):
         if not is_tall:
             summary = rows.without(row).summarise(centred)
@@ -86,10 +84,8 @@ def designs_without(
 def _own_scaling(scaling: Scaling, totals: Totals) -> Scaling:
     varies, penalised = totals.x_squares > 0, scaling.penalised
     scale = np.where(scaling.standardized & varies, totals.spread, 1.0)
-    divisor, kept = (
-        scaling.divisor * (scale / scaling.scale)[penalised],
-        (varies | ~scaling.standardized)[penalised],
-    )
+    divisor = scaling.divisor * (scale / scaling.scale)[penalised]
+    kept = (varies | ~scaling.standardized)[penalised]
     return scaling._replace(scale=scale, penalised=penalised[kept], divisor=divisor[kept])
 
 

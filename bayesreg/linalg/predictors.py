@@ -36,10 +36,8 @@ class Predictors(NamedTuple):
                 dense, slots, np.zeros(len(slots) + 1, np.intp), np.empty(0, np.uint32), np.empty(0)
             )
         blocks = [part for part, own in zip(parts, is_dense, strict=True) if not own]
-        rest, starts = (
-            blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csc"),
-            np.zeros(len(slots) + 1, np.intp),
-        )
+        rest = blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csc")
+        starts = np.zeros(len(slots) + 1, np.intp)
         starts[1:][~kept] = np.diff(rest.indptr)
         return cls(
             dense,
@@ -193,6 +191,20 @@ def weighted_dots(
         zeros[i] *= weights[i]
     column_dots(X, columns, zeros, products)
     fill(zeros, 0.0)
+
+
+@jit
+def outer_sum(X: Predictors, weights: Array, vector: Array) -> Array:
+    """``X @ diag(weights) @ X.T @ vector``, for sparse columns, each of which is read once."""
+    product, (_, _, starts, rows, values) = np.zeros(len(vector)), X
+    for j in range(len(weights)):
+        first, end, multiple = np.uintp(starts[j]), np.uintp(starts[j + 1]), 0.0
+        for at in range(first, end):
+            multiple += values[at] * vector[rows[at]]
+        multiple *= weights[j]
+        for at in range(first, end):
+            product[rows[at]] += multiple * values[at]
+    return product
 
 
 @jit

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from bayesreg.linalg.split_matrix import Matrix, SplitMatrix, summarise_split
+from bayesreg.linalg.split_matrix import Matrix, SplitMatrix
+from bayesreg.linalg.split_summary import summarise_split
 from bayesreg.linalg.summary import Summary, summarise
 from bayesreg.runtime import Array, Selection, blocks
 

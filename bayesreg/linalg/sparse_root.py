@@ -1,12 +1,12 @@
 """A root of the centred Gram matrix of sparse rows, which is never written out."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy import sparse
 
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.summary import Totals, reflect
@@ -46,7 +46,7 @@ class SparseRoot:
     It has the products that a design takes of its matrix. Anything else writes it out.
     """
 
-    columns: sparse.csc_array
+    columns: Any  # compressed by row or by column
     maps: tuple[Reflection | Outside, ...]
     is_transposed: bool = False
 
@@ -74,9 +74,22 @@ class SparseRoot:
         matrix = right[:, None] if right.ndim == 1 else right
         if not self.is_transposed:
             return self._forward(self.columns @ matrix).reshape(len(self), *right.shape[1:])
-        for one in reversed(self.maps):
-            matrix = one.backward(matrix)
-        return (self.columns.T @ matrix).reshape(len(self), *right.shape[1:])
+        return (self.columns.T @ self._backward(matrix)).reshape(len(self), *right.shape[1:])
+
+    def row_gram(self) -> Callable[[Array], Array]:
+        """The product of ``self @ self.T`` with a vector, in one pass over the values."""
+        product = _gram(self.columns.T, None)
+        return lambda vector: self._forward(
+            product(self._backward(vector[:, None])[:, 0])[:, None]
+        )[:, 0]
+
+    def column_gram(self, coupling: Array) -> Callable[[Array], Array]:
+        """Likewise for ``self.T @ self``. ``coupling`` is what any projection took from it."""
+        totals, weights = cast(Reflection, self.maps[0])
+        product = _gram(self.columns, weights)
+        sums = (np.ones(totals.n_rows) if weights is None else weights) @ self.columns
+        removed = np.vstack([sums * (totals.centred / math.sqrt(totals.weight)), coupling])
+        return lambda vector: product(vector) - (removed @ vector) @ removed
 
     def __rmatmul__(self, left: Array) -> Array:
         return (self.T @ left.T).T
@@ -109,8 +122,22 @@ class SparseRoot:
             values = one.forward(values)
         return values
 
+    def _backward(self, vectors: Array) -> Array:
+        for one in reversed(self.maps):
+            vectors = one.backward(vectors)
+        return vectors
 
-def scaled_columns(columns: sparse.csc_array, factors: Array) -> sparse.csc_array:
-    values = np.repeat(factors, np.diff(columns.indptr))
+
+def scaled_columns(columns: Any, factors: Array) -> Any:
+    is_by_row = columns.format == "csr"
+    values = factors[columns.indices] if is_by_row else np.repeat(factors, np.diff(columns.indptr))
     values *= columns.data
-    return sparse.csc_array((values, columns.indices, columns.indptr), columns.shape)
+    return type(columns)((values, columns.indices, columns.indptr), columns.shape)
+
+
+def _gram(matrix: Any, weights: Array | None) -> Callable[[Array], Array]:
+    from bayesreg.linalg.predictors import Predictors, outer_sum  # numba is slow to import
+
+    rows = Predictors.of([matrix.tocsr().T, np.empty((matrix.shape[1], 0))])
+    weights = np.ones(matrix.shape[0]) if weights is None else np.array(weights)
+    return lambda vector: outer_sum(rows, weights, np.array(vector))

@@ -1,5 +1,6 @@
 """The singular value decomposition of a design, by the cheapest route that keeps its digits."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,16 +51,29 @@ class Spectrum:
 
     def expand(self, coordinates: Array) -> Array:
         """``coordinates @ V.T``: from directions to coefficients."""
-        if self.right is not None:
-            return coordinates @ self.right.T
-        return (coordinates / self.values) @ self.left.T @ self.matrix
+        if self.right is None and self._is_quicker_in_two(coordinates):
+            return (coordinates / self.values) @ self.left.T @ self.matrix
+        return coordinates @ self._right.T
 
     def project(self, rows: Array) -> Array:
         """``rows @ V``."""
-        height, width = self.matrix.shape
-        if self.right is None and (width > 2 * height or len(rows) < height):
+        if self.right is None and self._is_quicker_in_two(rows):
             return rows @ self.matrix.T @ self.left / self.values
         return rows @ self._right
+
+    def _is_quicker_in_two(self, rows: Array) -> bool:
+        """Whether two products with these rows beat forming V."""
+        height, width = self.matrix.shape
+        return width > 2 * height or math.prod(rows.shape[:-1]) < height
+
+    @cached_property
+    def null_directions(self) -> Array:
+        """Orthonormal rows that complete those of ``V.T``."""
+        width = self.matrix.shape[1]
+        rows = np.random.default_rng(0).standard_normal((width - self.rank, width))
+        for _ in range(2):  # the second pass removes the rounding of the first
+            rows = np.linalg.qr((rows - self.expand(self.project(rows))).T)[0].T
+        return rows
 
     def split(self, rows: Array) -> tuple[Array, Array]:
         """``rows @ V``, and the squared length of what each row has in the null space."""
@@ -114,10 +128,8 @@ def gram_spectrum(matrix: Array) -> Spectrum | None:
 def sparse_spectrum(matrix: Any) -> Spectrum:
     """The same, where there is no other route. What is lost in rounding counts as null."""
     squares, left = np.linalg.eigh(matrix @ matrix.T)
-    rank, left = (
-        int(np.sum(squares * _WORST_GRAM_CONDITION > squares.max(initial=0))),
-        left[:, ::-1],
-    )
+    rank = int(np.sum(squares * _WORST_GRAM_CONDITION > squares.max(initial=0)))
+    left = left[:, ::-1]
     return Spectrum(
         matrix, np.sqrt(squares[::-1][:rank]), left[:, :rank].copy(), left[:, rank:].copy(), None
     )

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from bayesreg.linalg.design import Design, Rotated
 from bayesreg.linalg.rows import Rows
-from bayesreg.linalg.split_matrix import Matrix, SplitMatrix, factored_gram
+from bayesreg.linalg.split_matrix import Matrix, SplitMatrix
+from bayesreg.linalg.split_summary import factored_gram
 from bayesreg.linalg.summary import Centre, Summary, column_squares
 from bayesreg.runtime import Array, Indices
 

@@ -115,16 +115,12 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         return replace(cast(Any, self), method=method)
 
     def scaling(self, totals: Totals) -> Scaling:
-        varies, factor, is_own = (
-            totals.x_squares > 0,
-            self.penalty_factor,
-            np.zeros(len(totals.x_squares), bool),
-        )
+        varies = totals.x_squares > 0
+        factor = self.penalty_factor
+        is_own = np.zeros(len(totals.x_squares), bool)
         is_own[self.numeric] = self.standardized
-        scale, power = (
-            np.where(varies & is_own, totals.spread, 1.0),
-            np.full(len(varies), 1 / self.prior.exponent),
-        )
+        scale = np.where(varies & is_own, totals.spread, 1.0)
+        power = np.full(len(varies), 1 / self.prior.exponent)
         for term in self.terms:
             if term.is_factor and term.standardized:
                 scale[term.features] = _root_mean_square(term, totals)

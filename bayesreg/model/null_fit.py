@@ -63,10 +63,8 @@ def profiled(family: Family, ascent: Ascent, solve: Callable[[], None]) -> Noise
     likelihood, last = ascent.likelihood, np.inf
     solve()
     for _ in range(_MOST_ALTERNATIONS if family.shape is None and family.is_discrete else 0):
-        old, new = (
-            likelihood.noise[1],
-            family.fitted_noise(likelihood.y, ascent.eta, likelihood.weights).shape,
-        )
+        old = likelihood.noise[1]
+        new = family.fitted_noise(likelihood.y, ascent.eta, likelihood.weights).shape
         # A large shape is hardly identified, and hardly matters.
         if abs(1 / new - 1 / old) < 1e-9 / min(new, 1 + likelihood.y.mean()):
             break

@@ -57,10 +57,8 @@ def shrinkage(
     values, factor = result["singular_value"].values, result["factor"].values
     if not len(values):
         raise ValueError("Every penalised column of X is constant, so there is nothing to draw.")
-    ax, is_ridge = (
-        axes_or_new(ax, 6.4, 4.6),
-        model.fit_.model.prior.is_normal and not model.fit_.model.is_hierarchical,
-    )
+    ax = axes_or_new(ax, 6.4, 4.6)
+    is_ridge = model.fit_.model.prior.is_normal and not model.fit_.model.is_hierarchical
     if label is None:
         label = result.attrs["model"]
         label += f", lam {float(result['lam']):.3g}" if isinstance(model, PointEstimator) else ""

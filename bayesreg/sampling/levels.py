@@ -53,10 +53,8 @@ class _Ties(NamedTuple):
     def draw_sd(
         self, pulls: Array, sigma: float, sd: float, median: float, rng: Generator
     ) -> float:
-        squares, seen = (
-            np.bincount(self.of_level, pulls * pulls) / sigma**2,
-            int(self.values[0] <= 0),
-        )
+        squares = np.bincount(self.of_level, pulls * pulls) / sigma**2
+        seen = int(self.values[0] <= 0)
         return draw_term_sd(
             self.values[seen:], self.counts[seen:], squares[seen:], sigma, sd, median, rng
         )

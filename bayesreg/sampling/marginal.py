@@ -84,17 +84,13 @@ def _swap(
         if local[k] < _LEAST_SWAPPED or rng.random() < 0.25:
             continue
         change = ratio * (local[k] - local[j])
-        (first, first_pull), (second, second_pull) = (
-            _read(inverse, columns[j], one),
-            _read(inverse, columns[k], other),
-        )
+        first, first_pull = _read(inverse, columns[j], one)
+        second, second_pull = _read(inverse, columns[k], other)
         cross, growth = -dot(columns[k], one), 1.0 + change * first
         if not (1.0 - change * second > _LEAST_SHARE and first > 0.0):
             continue
-        second, second_pull = (
-            second - change * cross**2 / growth,
-            second_pull - change * cross * first_pull / growth,
-        )
+        second = second - change * cross**2 / growth
+        second_pull = second_pull - change * cross * first_pull / growth
         fall = 1.0 - change * second
         gain = change * (first_pull**2 / growth - second_pull**2 / fall) / state.sigma**2
         is_safe = (

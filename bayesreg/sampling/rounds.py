@@ -48,10 +48,8 @@ def run_rounds(
     Each block is compiled. So is the loop itself, unless the hyperprior is a Python object.
     numba compiles only the branches that suit the type of ``terms``.
     """
-    (columns, pairs, response, _, _), (rounds, jointly, relaxation, moves, glances) = (
-        regression,
-        schedule,
-    )
+    columns, pairs, response, _, _ = regression
+    rounds, jointly, relaxation, moves, glances = schedule
     theta, local, _, _, multipliers = state
     size, rows = theta.size, response.size
     residual = np.empty(rows)

@@ -56,10 +56,8 @@ class TermBasis:
         self.problem, self.size = problem._replace(matrix=np.hstack(parts)), starts[-1]
         for term in external:
             (own,) = np.nonzero(hierarchy.of_column == term)
-            self.blocks[term], self.size = (
-                _Block(own, slice(self.size, self.size + len(own)), None),
-                self.size + len(own),
-            )
+            self.blocks[term] = _Block(own, slice(self.size, self.size + len(own)), None)
+            self.size = self.size + len(own)
         is_external = np.isin(np.arange(len(hierarchy.units)), external)
         moves = Moves.of(prior, [], [0], [])
         self.terms = Terms(

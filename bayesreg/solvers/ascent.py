@@ -45,10 +45,8 @@ class Ascent:
             most = _MOST_FACTORED
         self.is_factored = np.sum(~may_bound & (self.signs == 0)) < most
         capacity = min(width, count + 3 + int(np.sum(~may_bound)), most)
-        active, table = (
-            allocate_active_set(capacity * bool(self.is_factored), 0),
-            np.empty((4, count)),
-        )
+        active = allocate_active_set(capacity * bool(self.is_factored), 0)
+        table = np.empty((4, count))
         table[ETA] = likelihood.offset + X.times(start)
         steps, falls = np.empty((2, MEMORY, len(active.slots)))
         counts = np.array([0, -1], np.intp)

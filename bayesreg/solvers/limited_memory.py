@@ -74,13 +74,11 @@ def climb(
     trial, change, shares = np.empty((4, count)), np.empty(count), np.empty(_REMEMBERED)
     work, memory = np.empty((5, width)), np.empty((2, _REMEMBERED, width))
     net, scores, back, inverse, diagonal = work[0], work[1], work[2], work[3], work[4]
-    everything, listed, size, known, last_change = (
-        np.arange(width),
-        np.empty(width, np.intp),
-        -1,
-        0,
-        0.0,
-    )
+    everything = np.arange(width)
+    listed = np.empty(width, np.intp)
+    size = -1
+    known = 0
+    last_change = 0.0
     if search.counts[1] < 0:
         evaluate(likelihood, table)
         column_dots(X, everything, table[SCORE], gradient)

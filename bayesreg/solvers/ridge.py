@@ -1,10 +1,12 @@
 """Ridge estimates in closed form."""
 
+from typing import cast
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from bayesreg.linalg import Design, residual_factors
+from bayesreg.linalg import Design, SparseRoot, residual_factors
 from bayesreg.runtime import Array
 
 FEW_FOR_ITERATION = 500
@@ -22,14 +24,14 @@ def solve_sparse_ridge(design: Design, lams: Array, target: int) -> Array:
     matrix, response, _, _ = design.problem(target)
     if len(lams) > 1 or not 0 < (lam := lams[0]) < np.inf or min(matrix.shape) <= FEW_FOR_ITERATION:
         return solve_ridge(design, lams, target)
-    is_wide = len(matrix) < matrix.shape[1]
-    left, right = (matrix, matrix.T) if is_wide else (matrix.T, matrix)
+    root, is_wide = cast(SparseRoot, matrix), len(matrix) < matrix.shape[1]
+    gram = root.row_gram() if is_wide else root.column_gram(design.coupling)
     scaling = None if is_wide else sparse.diags_array(1 / (design.norms**2 + lam))
-    system = LinearOperator((len(left),) * 2, lambda x: left @ (right @ x) + lam * x, dtype=float)
-    solution, failed = cg(system, response if is_wide else left @ response, rtol=1e-11, M=scaling)
+    system = LinearOperator((min(matrix.shape),) * 2, lambda x: gram(x) + lam * x, dtype=float)
+    solution, failed = cg(system, response if is_wide else response @ matrix, rtol=1e-11, M=scaling)
     if failed:
         return solve_ridge(design, lams, target)
-    return (right @ solution if is_wide else solution)[None]
+    return (solution @ matrix if is_wide else solution)[None]
 
 
 def log_evidence(design: Design, lams: Array) -> Array:

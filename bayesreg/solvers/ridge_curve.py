@@ -1,5 +1,6 @@
 """Ridge's leave-one-out error at many penalties, in closed form."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesreg.linalg import (
     designs_without,
     map_geometry,
     residual_factors,
+    row_squares,
     sets_own_scales,
 )
 from bayesreg.runtime import Array, blocks
@@ -52,22 +54,29 @@ def leave_one_out_curve(
     mixing, shapes = _low_rank(factors) if targets >= _MANY_TARGETS else (None, factors)
     likeliest = log_evidence(design, lams).argmax(axis=0)
 
-    def block_sums(block: Geometry) -> _Sums:
-        losses, squares, flattered = np.empty((3, len(lams), targets))
-        complement = complements(block, factors.T)
-        rescales = sets_own_scales(design, block, complement[:, likeliest.min()])
-        unsafe = complement[:, lams.argmin()] < block.floor
-        inverse, counts = np.where(unsafe, 0.0, 1 / complement.T), 1.0 - rescales
+    def residuals(block: Geometry) -> Iterator[Array]:
+        """Penalties x rows, for each target in turn."""
         for group in blocks(targets, shapes.size, least=16):
             components = rotated.components.T[group]
             pulls = (shapes * components[:, None]).reshape(len(components) * len(shapes), -1)
             parts = np.split(pulls @ block.basis.T, len(components))
-            for target, part in enumerate(parts, group.start):
+            for part, rest in zip(parts, block.residual.T[group].copy(), strict=True):
                 errors = part if mixing is None else mixing @ part
-                errors += block.residual[:, target].copy()
-                own = np.square(np.multiply(errors, inverse, out=errors), out=errors)
-                losses[:, target], flattered[:, target] = own @ counts, own[:, rescales].sum(axis=1)
-                squares[:, target] = np.square(own, out=own) @ (counts / block.rows.precisions)
+                yield np.add(errors, rest, out=errors)
+
+    def block_sums(block: Geometry) -> _Sums:
+        losses, squares, flattered = np.zeros((3, len(lams), targets))
+        complement, weights = complements(block, factors.T), block.rows.weights
+        rescales = sets_own_scales(design, block, complement[:, likeliest.min()])
+        unsafe, (extreme,) = complement[:, lams.argmin()] < block.floor, np.nonzero(rescales)
+        inverse = np.ascontiguousarray(np.where(unsafe, 0.0, 1 / complement.T))
+        for target, errors in enumerate(residuals(block)):
+            errors *= inverse
+            if len(extreme):
+                flattered[:, target], errors[:, extreme] = row_squares(errors[:, extreme]), 0.0
+            losses[:, target] = np.vecdot(errors, errors)
+            own = np.square(errors, out=errors)
+            squares[:, target] = np.vecdot(own, own if weights is None else own / weights)
         return _Sums(losses, squares, flattered, unsafe | rescales, rescales)
 
     parts = _Sums(
@@ -91,8 +100,8 @@ def leave_one_out_curve(
 
 
 def _low_rank(factors: Array) -> tuple[Array, Array]:
-    """Two thin matrices whose product gives each row of ``factors`` to 1e-12 of its size."""
+    """Two thin matrices whose product gives each row of ``factors`` to 1e-11 of its size."""
     sizes = factors.max(axis=1, initial=1e-300)[:, None]
     left, values, right = np.linalg.svd(factors / sizes, full_matrices=False)
-    kept = values > 1e-12
+    kept = values > 1e-11
     return sizes * left[:, kept] * values[kept], right[kept]

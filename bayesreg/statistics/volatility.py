@@ -59,10 +59,8 @@ class Volatility(NamedTuple):
         else:
             base = np.ones(base.shape)
         later, base = Squares(scored.sums[lag:], scored.counts[lag:]), base[lag:]
-        scores, excess = (
-            {(0.0, 1.0): _score(later, base) + _MARGIN * lag},
-            scored.excess(levels[some]),
-        )
+        scores = {(0.0, 1.0): _score(later, base) + _MARGIN * lag}
+        excess = scored.excess(levels[some])
         paths = {decay: _smoothed(excess, decay, 0.0)[1:-lag] for decay in _DECAYS}
         for decay, floor in itertools.product(_DECAYS, _FLOORS):
             variances = np.maximum(base + (1 - floor) * paths[decay], floor * base)

@@ -102,11 +102,9 @@ def to_state(fit: Fit) -> Record:
 
 
 def from_state(state: Record, tree: Any) -> Fit:
-    model, schema, targets = (
-        _model(**state["model"]),
-        _schema(**state["schema"]),
-        _targets(**state["targets"]),
-    )
+    model = _model(**state["model"])
+    schema = _schema(**state["schema"])
+    targets = _targets(**state["targets"])
     data = Data(AbsentRows(""), schema, targets=targets).without_rows()
     if state["rows"]:
         data = Data(

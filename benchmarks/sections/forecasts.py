@@ -86,10 +86,8 @@ def time_panel(report: Report, units: int, dates: int) -> None:
     ) as row:
         seconds = {}
         for dependence in "none", "auto":
-            model, options = (
-                br.BayesianRidge(dependence=dependence),
-                {"times": times, "units": members},
-            )
+            model = br.BayesianRidge(dependence=dependence)
+            options = {"times": times, "units": members}
             whole = timed(
                 lambda model=model, options=options: br.walk_forward(
                     model, X, y, min_train=120, **options

@@ -99,10 +99,8 @@ def test_other_refusals_and_warnings():
 @pytest.mark.parametrize("model", MODELS)
 def test_a_normal_offset_is_taken_from_y(model):
     (X, y), offset = simulate(40, 30), np.linspace(-9, 9, 40)
-    ours, net = (
-        seeded(model).fit(X, y + offset, offset=offset),
-        seeded(model).fit(X, y + offset - offset),
-    )
+    ours = seeded(model).fit(X, y + offset, offset=offset)
+    net = seeded(model).fit(X, y + offset - offset)
     assert_allclose(ours.predict(X, offset=offset), net.predict(X) + offset)
     with pytest.raises(ValueError, match="fitted with an offset"):
         ours.predict(X)
@@ -127,10 +125,8 @@ def test_a_normal_offset_is_taken_from_y(model):
 def test_predictions_are_those_of_the_draws(family):
     (X, y), offset = in_family(family, 45, 6, size=1.0, level=1.0), np.linspace(-1, 1, 45)
     model = br.BayesianLasso(family=family, random_state=0).fit(X[5:], y[5:], offset=offset[5:])
-    draws, noise = (
-        model.sample()["posterior"].to_dataset().stack(sample=["chain", "draw"]),
-        read_family(family),
-    )
+    draws = model.sample()["posterior"].to_dataset().stack(sample=["chain", "draw"])
+    noise = read_family(family)
     eta = offset[:5, None] + draws["intercept"].values + X[:5] @ draws["beta"].values
     own = Noise(
         *(

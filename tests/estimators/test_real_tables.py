@@ -56,10 +56,8 @@ def test_the_effect_of_a_two_level_factor_is_not_hidden_in_the_intercept():
     ],
 )
 def test_ten_fold_r2(package, name, formula, least):
-    model, folds = (
-        br.BayesianRidge(formula=formula, random_state=0),
-        KFold(10, shuffle=True, random_state=0),
-    )
+    model = br.BayesianRidge(formula=formula, random_state=0)
+    folds = KFold(10, shuffle=True, random_state=0)
     result = br.nested_cv(model, real_table(package, name), outer=folds)
     assert r2_score(result.observed, result.predictions) >= least
 

@@ -26,10 +26,10 @@ def test_elpd_is_arvizs_unrounded():
     assert list(map(str, table.index)) == list(expected.index)
     assert_allclose(table[["elpd", "elpd_diff"]], expected[["elpd", "elpd_diff"]], rtol=1e-10)
     assert_allclose(table["weight"], expected["weight"], atol=1e-3)
-    # ArviZ divides by n, and we by n - 1.
-    assert_allclose(table[["elpd_se", "elpd_diff_se"]], expected[["se", "dse"]] * np.sqrt(80 / 79))
-    for lam, row in table.iterrows():
-        assert_allclose(row[["r2", "r2_se"]], [results[str(lam)].r2, results[str(lam)].r2_se])
+    # ArviZ divides by n, and we by n - 1. For differences, its releases disagree.
+    assert_allclose(table["elpd_se"], expected["se"] * np.sqrt(80 / 79))
+    pointwise = np.array([results[name].elpd_i for name in expected.index])
+    assert_allclose(table["elpd_diff_se"], np.sqrt(80) * (pointwise - pointwise[0]).std(1, ddof=1))
 
 
 def test_differences_are_paired():

@@ -64,11 +64,9 @@ def test_intervals_hold_after_large_moves(units):
 
 def test_a_step_is_the_fit_to_its_past_also_in_a_pipeline():
     X, y = stormy(0, 90, 5, overlap=3, shock=1)
-    result, past, new = (
-        br.walk_forward(br.BayesianRidge(), X, y, min_train=89),
-        slice(445),
-        slice(445, None),
-    )
+    result = br.walk_forward(br.BayesianRidge(), X, y, min_train=89)
+    past = slice(445)
+    new = slice(445, None)
     assert_allclose(
         result.intervals[new],
         br.BayesianRidge().fit(X[past], y[past]).predict_interval(X[new]),

@@ -298,6 +298,8 @@ def test_a_fold_may_lack_a_level(model):
     X, y = simulate(30, 2)
     table = pd.DataFrame(X, columns=["u", "v"])
     table["kind"] = pd.Categorical(["rare", *["a", "b"] * 14, "a"])
+    if "draws" in model.get_params():
+        model = clone(model).set_params(draws=10_000, random_state=0)
     result = br.nested_cv(model, table, y, outer=KFold(3))
     assert result.coefs.loc[0, "kind[rare]"] == pytest.approx(0, abs=0.02)  # as sampled
     assert result.predictions.notna().all()

@@ -31,19 +31,15 @@ def dense_posterior(X, y, weights, tempering, free=()):
     spread = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal())
     columns, y = np.column_stack([np.ones(len(y)), X / spread]), y.to_numpy()
     penalised = np.append(False, ~X.columns.isin(free))
-    gram, cross, dof = (
-        columns.T @ precision @ columns,
-        y @ precision @ columns,
-        effective_n - sum(~penalised),
-    )
+    gram = columns.T @ precision @ columns
+    cross = y @ precision @ columns
+    dof = effective_n - sum(~penalised)
     logs, moments = [], []
     for log_lam in np.linspace(-20, 50, 700):
         system = gram + np.diag(np.exp(log_lam) * penalised)
         mean = np.linalg.solve(system, cross)
-        misfit, odds = (
-            y @ precision @ y - mean @ cross,
-            np.log(weights.mean() * penalised.sum()) - log_lam,
-        )
+        misfit = y @ precision @ y - mean @ cross
+        odds = np.log(weights.mean() * penalised.sum()) - log_lam
         twice_loss = np.linalg.slogdet(system)[1] - penalised.sum() * log_lam + dof * np.log(misfit)
         logs.append(-twice_loss / 2 - np.log(np.cosh(odds / 2)))
         moments.append([mean, mean**2 + np.linalg.inv(system).diagonal() * misfit / (dof - 2)])

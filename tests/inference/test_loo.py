@@ -346,7 +346,6 @@ def test_arviz_plots_our_results():
 def test_every_group_of_a_large_tree_has_the_same_draws(most, draws, monkeypatch, tmp_path):
     model = br.BayesianRidge(random_state=0).fit(*simulate(120, 3))
     eager = model.sample()
-    monkeypatch.setattr("bayesreg.inference.tree._QUICK_CELLS", 1e4)
     monkeypatch.setattr("bayesreg.inference.tree._MOST_CELLS", most)
     tree = pickle.loads(pickle.dumps(model.sample()))
     assert {

@@ -69,7 +69,9 @@ def test_ridge_draws_match_the_quadrature(shape, given):
 )
 @pytest.mark.filterwarnings("ignore:The draws may not represent.*divergences")
 def test_default_draws_match_nuts(model):
+    # Every column has a clear effect, since NUTS sticks where the prior's scale can approach 0.
     X, y = simulate(50, 4)
+    y += X / X.std(axis=0) @ [0.5, -0.5, 0.5, -0.5]
     model.set_params(random_state=0).fit(X, y, np.linspace(0.5, 2, 50))
     assert_same_posterior(model.sample(), model.sample(sampler="nuts"))
 

@@ -49,10 +49,8 @@ def test_a_prior_mean_moves_the_centre_of_the_prior(model, tmp_path):
     X, y = simulate(40, 6)
     X, centre = pd.DataFrame(X, columns=list("abcdef")), np.array([0, 2.0, 0, -1, 0, 0])
     y = y + X @ centre
-    ours, net = (
-        seeded(model, prior_mean={"b": 2, "d": -1}).fit(X, y),
-        seeded(model).fit(X, y - X.to_numpy() @ centre[:, None][:, 0]),
-    )
+    ours = seeded(model, prior_mean={"b": 2, "d": -1}).fit(X, y)
+    net = seeded(model).fit(X, y - X.to_numpy() @ centre[:, None][:, 0])
     ours.save(tmp_path / "model.nc")
     atol = 1e-8 if model in (br.Ridge, br.Lasso, br.BayesianRidge) else 0.03
     for fit in ours, br.load(tmp_path / "model.nc"):

@@ -58,10 +58,8 @@ def test_fits_equal_those_in_memory(model, arrays):
 def test_the_whole_ridge_posterior(arrays, tmp_path):
     (X, y, weights), (lazy_X, _, lazy_weights) = arrays
     y = np.where(np.arange(300) == 100, 1e4, y)  # an outlier, whose row is refitted
-    local, lazy = (
-        br.BayesianRidge().fit(X, y, weights),
-        br.BayesianRidge().fit(lazy_X, y, lazy_weights),
-    )
+    local = br.BayesianRidge().fit(X, y, weights)
+    lazy = br.BayesianRidge().fit(lazy_X, y, lazy_weights)
     assert_allclose(lazy.summary(), local.summary(), **CLOSE)
     assert_allclose(lazy.predict(lazy_X, True)[1], local.predict(X, True)[1], **CLOSE)
     assert_allclose(lazy.predict_interval(lazy_X), local.predict_interval(X), **CLOSE)

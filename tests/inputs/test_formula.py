@@ -100,10 +100,8 @@ def test_evaluation_takes_y_from_the_formula(model):
         lambda *given: br.nested_cv(*given, outer=2),
         lambda *given: br.walk_forward(*given, min_train=50, step=20),
     ):
-        ours, by_hand = (
-            evaluate(by_formula, table),
-            evaluate(seeded(model), table[["x", "log_z", "h"]], table["y"]),
-        )
+        ours = evaluate(by_formula, table)
+        by_hand = evaluate(seeded(model), table[["x", "log_z", "h"]], table["y"])
         assert_allclose(ours.predictions, by_hand.predictions)
 
 

@@ -107,10 +107,8 @@ def test_sparse_columns_of_a_frame_go_with_factors_and_families(route):
 @SHAPES
 def test_the_exact_posterior_is_the_dense_one(shape, tmp_path):
     X, y, weights = sparse_problem(*shape, density=0.25)
-    estimator, Y = (
-        br.BayesianRidge(penalty_factor={0: 0}, random_state=0),
-        np.column_stack([y, y[::-1]]),
-    )
+    estimator = br.BayesianRidge(penalty_factor={0: 0}, random_state=0)
+    Y = np.column_stack([y, y[::-1]])
     dense, ours = (clone(estimator).fit(one, Y, weights) for one in (X, sparse.csr_array(X)))
     ours.save(tmp_path / "model.nc")
     for fit in ours, br.load(tmp_path / "model.nc"):

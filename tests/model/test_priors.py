@@ -105,10 +105,8 @@ def test_importing_priors_loads_no_compiler():
 
 @pytest.mark.parametrize(("shape", "expected"), [((20, 40), 5), ((40, 6), 3)])
 def test_the_horseshoe_expects_a_quarter_of_the_rows_or_half_the_columns(shape, expected):
-    (n, p), posterior = (
-        shape,
-        br.BayesianHorseshoe(random_state=0).fit(*simulate(*shape)).sample()["posterior"],
-    )
+    n, p = shape
+    posterior = br.BayesianHorseshoe(random_state=0).fit(*simulate(*shape)).sample()["posterior"]
     # The share is a half where tau equals its prior's scale.
     odds = posterior["signal_share"] / (1 - posterior["signal_share"])
     scale = posterior["tau"] / posterior["sigma"] / np.sqrt(odds)

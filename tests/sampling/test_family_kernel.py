@@ -143,10 +143,8 @@ def test_on_wide_data_the_special_moves_change_no_posterior(family, model, monke
 def test_simulation_based_calibration(family, model):
     """The ranks of true values among the draws are uniform (Talts and others, 2018)."""
     rng, ranks, noise = np.random.default_rng(0), [], read_family(family)
-    X, given = (
-        rng.standard_normal((30, 3)) * 0.5,
-        {"b" if model is br.BayesianLasso else "tau": 0.5},
-    )
+    X = rng.standard_normal((30, 3)) * 0.5
+    given = {"b" if model is br.BayesianLasso else "tau": 0.5}
     given |= {"sigma": 1.0} if family == "student_t" else {}
     estimator = model(
         family=family, fit_intercept=False, draws=39, chains=1, random_state=0, **given

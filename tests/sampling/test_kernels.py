@@ -91,10 +91,8 @@ def quadrature(size, prior, case):
     def nodes(is_learned, known, low, high):
         return STEP * np.arange(low, high) if is_learned else np.log([known])
 
-    log_sigma, log_scale = (
-        nodes(scales.learns_sigma, scales.sigma, -10, 14),
-        nodes(scales.learns_scale, scales.scale, -70, 35),
-    )
+    log_sigma = nodes(scales.learns_sigma, scales.sigma, -10, 14)
+    log_scale = nodes(scales.learns_scale, scales.scale, -70, 35)
     log_ratio = 2 * (log_sigma[:, None] - log_scale)
     if scales.learns_ratio:
         share = special.expit(scales.even_log_ratio - log_ratio)

@@ -63,10 +63,8 @@ def test_draws_ignore_batch_sizes_and_pickling(kind, prior):
 def test_draws_scale_with_the_response(kind, prior, unit):
     def first_draws(unit):
         problem, pilot = random_problem(9, 6, unit)
-        kernel, rng = (
-            kind(problem, ShareHyperprior(LEARNED), prior, pilot),
-            np.random.default_rng(3),
-        )
+        kernel = kind(problem, ShareHyperprior(LEARNED), prior, pilot)
+        rng = np.random.default_rng(3)
         draws = kernel.advance(kernel.start(rng), rng, 10)
         return np.column_stack([draws.theta, draws.sigma, draws.scale]) / unit
 

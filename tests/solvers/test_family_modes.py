@@ -52,11 +52,9 @@ def test_paths_are_optimal(family, path, shape):
 def test_weights_offsets_factors_and_copied_columns(seed, family, is_lasso, p, lam):
     (X, y), rng = in_family(family, 50, p, seed), np.random.default_rng(seed)
     X = np.column_stack([X, X[:, 1], np.ones(50), rng.normal(size=50)])
-    weights, offset, factor = (
-        rng.uniform(0.2, 3, 50),
-        rng.normal(0, 0.5, 50),
-        rng.uniform(0.5, 2, p + 3),
-    )
+    weights = rng.uniform(0.2, 3, 50)
+    offset = rng.normal(0, 0.5, 50)
+    factor = rng.uniform(0.5, 2, p + 3)
     factor[-1] = 0
     model = (br.Lasso if is_lasso else br.Ridge)(lam, family=family, penalty_factor=factor)
     model.fit(X, y, weights, offset=offset)

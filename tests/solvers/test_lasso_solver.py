@@ -322,10 +322,8 @@ def test_a_tiny_penalty_on_nearly_singular_columns(share, larger):
         X += 10 ** -rng.uniform(10, 15) * rng.normal(size=(n, p))
         y = rng.normal(size=n)
         lam = share * 2 * np.abs(y @ X).max()
-        found, rivals = (
-            solve_path(X, y, [lam])[0],
-            solve_path(X, y, lam * larger * np.array([1, 10, 300])),
-        )
+        found = solve_path(X, y, [lam])[0]
+        rivals = solve_path(X, y, lam * larger * np.array([1, 10, 300]))
         # Rounding the coefficients alone moves the objective by this much.
         blur = (
             1e-14

@@ -32,11 +32,9 @@ def test_all_positive_is_scikit_learns(shape):
 )
 def test_the_answer_is_the_best_free_fit_that_has_the_signs(seed, model, family, lam, unit):
     (X, y), rng = in_family("poisson", 30, 4, seed, 0.6, 1), np.random.default_rng(seed)
-    signs, factor, power = (
-        rng.choice([-1, 0, 1], 4),
-        np.array([0.0, 1, 2, 1]),
-        2 if model is br.Ridge else 1,
-    )
+    signs = rng.choice([-1, 0, 1], 4)
+    factor = np.array([0.0, 1, 2, 1])
+    power = 2 if model is br.Ridge else 1
     unit = unit if family == "normal" else 1.0
     y, lam, fits = y * unit, lam * unit ** (2 - power), []
     for dropped in itertools.product([False, True], repeat=4):

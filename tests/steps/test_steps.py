@@ -367,10 +367,8 @@ def test_the_estimators_step_has_the_same_base():
 def test_every_prior_gives_the_same_draws_in_spawned_processes(prior):
     data = simulate(30, 3)
     with pm.Model() as model:
-        scale, local = (
-            pm.HalfNormal("scale"),
-            1.0 if prior == "laplace" else pm.HalfCauchy("local", 1, shape=3),
-        )
+        scale = pm.HalfNormal("scale")
+        local = 1.0 if prior == "laplace" else pm.HalfCauchy("local", 1, shape=3)
         beta = (pm.Laplace if prior == "laplace" else pm.Normal)("beta", 0, scale * local, shape=3)
         pm.Normal("y", data.X @ beta, 1.0, observed=data.y)
         step = ShrinkageStep([beta, scale], compile_kwargs=INTERPRETED)

@@ -81,10 +81,8 @@ def _in_sample(posterior: Posterior, rows: Rows) -> LooScores:
     fitted = np.concatenate(
         [posterior.predictive(part).logpdf(posterior.observed(part)) for part in parts]
     )
-    (log_density, error, pit), (refit, rescales) = (
-        np.empty((3, len(rows))),
-        np.zeros((2, len(rows)), bool),
-    )
+    log_density, error, pit = np.empty((3, len(rows)))
+    refit, rescales = np.zeros((2, len(rows)), bool)
     return LooScores(log_density, error, pit, fitted, refit, rescales)
 
 
@@ -103,10 +101,8 @@ def _reweigh(
     else:
         assert isinstance(posterior, SampledPosterior)
         draws = posterior.draws.thinned(affordable_draws(spec, True, 1e6)).pooled()
-        log_ratio, local = (
-            draws.log_ratio,
-            spec.states(draws, np.random.default_rng([fit.model.method.seed, 2])).local,
-        )
+        log_ratio = draws.log_ratio
+        local = spec.states(draws, np.random.default_rng([fit.model.method.seed, 2])).local
     rotated = design.rotated(100 * float(np.exp(np.median(log_ratio))))
     whitened = geometry(design, rotated, fit.data.rows)
     given = _given_scales(
@@ -121,33 +117,27 @@ def _reweigh(
         )
         weights, missed = np.exp(log_weights), ~(k <= good_k(len(log_ratio)))
     missed |= np.vecdot(weights, np.isnan(given.log_joint)) > 1e-4
-    rescales, failed = (
-        sets_own_scales(
-            design,
+    rescales = sets_own_scales(
+        design,
+        whitened,
+        complements(
             whitened,
-            complements(
-                whitened,
-                residual_factors(
-                    rotated.spectrum.squares, np.exp(np.median(log_ratio, keepdims=True))
-                ).T,
-            )[:, 0],
-        ),
-        set(),
+            residual_factors(
+                rotated.spectrum.squares, np.exp(np.median(log_ratio, keepdims=True))
+            ).T,
+        )[:, 0],
     )
+    failed = set()
     for at, (group, own) in enumerate(members.items()):
         if missed[at] or rescales[own].any():
             failed.add(group)
             continue
         dof = design.dof - len(own) if sigma_is_free(spec.scales) else np.inf
-        mixture, at_y = (
-            Mixture(-given.errors[own], given.sds[own], weights[at], dof),
-            np.zeros(len(own)),
-        )
-        scores.log_density[own], scores.error[own], scores.pit[own] = (
-            mixture.logpdf(at_y),
-            -mixture.mean(),
-            mixture.cdf(at_y),
-        )
+        mixture = Mixture(-given.errors[own], given.sds[own], weights[at], dof)
+        at_y = np.zeros(len(own))
+        scores.log_density[own] = mixture.logpdf(at_y)
+        scores.error[own] = -mixture.mean()
+        scores.pit[own] = mixture.cdf(at_y)
         pareto_k[own] = k[at]
     return failed
 
@@ -215,11 +205,7 @@ def _refit(fit: BayesianFit, group: int, own: Indices, scores: list[LooScores]) 
     for posterior, found in zip(others.posteriors, scores, strict=True):
         found.log_density[own], found.needs_refit[own] = posterior.log_predictive(left_out), True
         for piece in blocks(len(own), posterior.components, least=64):
-            predictive, y = (
-                posterior.predictive(left_out[piece]),
-                posterior.observed(left_out[piece]),
-            )
-            found.error[own[piece]], found.pit[own[piece]] = (
-                y - predictive.mean(),
-                predictive.cdf(y),
-            )
+            predictive = posterior.predictive(left_out[piece])
+            y = posterior.observed(left_out[piece])
+            found.error[own[piece]] = y - predictive.mean()
+            found.pit[own[piece]] = predictive.cdf(y)

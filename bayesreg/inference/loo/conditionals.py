@@ -111,10 +111,8 @@ def masks_an_effect(design: Design, rows: Rows, errors: Array, numeric: Indices)
     no draw goes, so the importance weights look well behaved.
     """
     weights, totals = rows.precisions, design.totals
-    masking, penalised = (
-        np.zeros(len(rows), dtype=bool),
-        np.intersect1d(design.scaling.penalised, numeric),
-    )
+    masking = np.zeros(len(rows), dtype=bool)
+    penalised = np.intersect1d(design.scaling.penalised, numeric)
     squares = np.square(totals.x_centre.deviations(rows.X)) * weights[:, None]
     for column in penalised[(squares.max(axis=0) > _DOMINANT * totals.x_squares)[penalised]]:
         others = np.arange(len(rows)) != (row := squares[:, column].argmax())

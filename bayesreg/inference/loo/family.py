@@ -38,11 +38,9 @@ class Influence(NamedTuple):
         posterior, rows, parts = _posterior(fit), fit.data.rows, []
         draws = posterior.draws.thinned(400).pooled()
         for piece in blocks(len(rows), 400, least=64):
-            eta, y, weights = (
-                posterior.eta(rows[piece], draws),
-                posterior.observed(rows[piece]),
-                rows[piece].precisions,
-            )
+            eta = posterior.eta(rows[piece], draws)
+            y = posterior.observed(rows[piece])
+            weights = rows[piece].precisions
             values, _, curvatures = fit.model.family.terms(
                 eta, y[:, None], weights[:, None], *draws.noise
             )

@@ -49,10 +49,8 @@ class LevelSums(NamedTuple):
         )
         at = np.arange(len(rows)), np.argmax(values**2 * self.typical[features], axis=1)
         feature, x, weights = features[at], values[at][:, None], rows.precisions[:, None]
-        loc, leverage = (
-            given_all.loc + x * self.shift[feature],
-            weights * x**2 * self.variance[feature],
-        )
+        loc = given_all.loc + x * self.shift[feature]
+        leverage = weights * x**2 * self.variance[feature]
         noise = self.sigma / np.sqrt(weights)
         return Conditionals(
             replace(given_all, loc=loc / (1 - leverage), scale=noise / np.sqrt(1 - leverage)),

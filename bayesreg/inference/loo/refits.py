@@ -42,10 +42,8 @@ def refits(
     if isinstance(fit.design, LevelDesign):
         designs = (design_of(fit.model, rows.without(row))[1] for row in chosen.tolist())
     for at, design in enumerate(tracked(designs, len(chosen), "Refitting")):
-        row, scales = (
-            int(chosen[at]),
-            fit.model.scales(design) if own_scales[at] else fit.spec.scales,
-        )
+        row = int(chosen[at])
+        scales = fit.model.scales(design) if own_scales[at] else fit.spec.scales
         model = short_model(fit, REFIT_DRAWS, 3, row)
         spec = replace(fit.spec, model=model, design=design, scales=scales)
         for target in np.flatnonzero(marked[row]).tolist():

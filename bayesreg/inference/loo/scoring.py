@@ -121,11 +121,9 @@ def _result(
     groups: Indices | None,
 ) -> LooResult:
     elpd_i, errors, pit, in_sample, refitted, _ = scores
-    data, is_undefined, dependence = (
-        fit.data.outline,
-        np.isnan(elpd_i).any(axis=1),
-        Dependence(groups=groups),
-    )
+    data = fit.data.outline
+    is_undefined = np.isnan(elpd_i).any(axis=1)
+    dependence = Dependence(groups=groups)
     y, weights = data.rows.y, data.rows.precisions
     baseline = leave_one_out_baseline(y, weights, groups)
     r2, influence = r2_terms(weights[:, None] * errors**2, weights[:, None] * baseline**2)

@@ -105,10 +105,8 @@ class RidgePosterior(Posterior):
 
     def _parts(self, rows: Located, new: Rows | None) -> tuple[Array, Array, Array]:
         """What ``_mixture`` takes, for plain combinations or for ``new`` rows."""
-        (coordinates, in_null_space), flat = (
-            self.spectrum.split(rows.reduced),
-            row_squares(rows.flat),
-        )
+        coordinates, in_null_space = self.spectrum.split(rows.reduced)
+        flat = row_squares(rows.flat)
         if new is not None:
             flat += 1 / new.precisions
             in_null_space += 0.0 if new.unseen is None else new.unseen.sum(axis=1)
@@ -165,10 +163,8 @@ class RidgePosterior(Posterior):
     def combine(self, weights: Array, prob: float) -> tuple[Array, Bounds]:
         located, shift = self.design.locate_slopes(weights), self.centring.shift_of(weights)
         located = located._replace(base=located.base + shift[:, None])
-        sd, bounds = (
-            self._sd(*self._parts(located, None)),
-            Bounds(shift, shift.copy(), (shift > 0).astype(float)),
-        )
+        sd = self._sd(*self._parts(located, None))
+        bounds = Bounds(shift, shift.copy(), (shift > 0).astype(float))
         if (varies := sd > 0).any():
             found = _bounds(self._located(Located(*(part[varies] for part in located)), None), prob)
             for values, part in zip(bounds, found, strict=True):
@@ -252,13 +248,17 @@ class RidgePosterior(Posterior):
             noise = noise * self.dof / rng.chisquare(self.dof, count)
         sigma = np.sqrt(noise)
         scale = sigma * np.exp(-log_ratio / 2)
+        spectrum, width = self.spectrum, len(self.theta)
         coordinates = rng.standard_normal(variances.shape) * np.sqrt(variances) * sigma[:, None]
         coordinates += variances * self._pull
-        theta = np.zeros(1)
-        if self.spectrum.has_null_space:
-            theta = rng.standard_normal((count, len(self.theta))) * scale[:, None]
-            coordinates -= self.spectrum.project(theta)
-        theta = theta + self.spectrum.expand(coordinates)
+        is_mostly_null = 4 * spectrum.rank < 3 * width
+        prior = rng.standard_normal((count, width if is_mostly_null else width - spectrum.rank))
+        prior *= scale[:, None]
+        theta = spectrum.expand(
+            coordinates - spectrum.project(prior) if is_mostly_null else coordinates
+        )
+        if spectrum.has_null_space:
+            theta += prior if is_mostly_null else prior @ spectrum.null_directions
         return State(theta, np.broadcast_to(1.0, theta.shape), sigma, scale)
 
 

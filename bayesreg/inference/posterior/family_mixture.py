@@ -109,10 +109,8 @@ class FamilyMixture:
                 family.cdf(value[..., None], eta[at], Noise(sigma[at], shape)).mean(axis=-1) - tail
             )
 
-        arguments, least = (
-            (np.arange(len(rows))[:, None], tails),
-            -1 + 1e-12 if family.is_discrete else -np.inf,
-        )
+        arguments = (np.arange(len(rows))[:, None], tails)
+        least = -1 + 1e-12 if family.is_discrete else -np.inf
         guess = np.maximum(
             centre[:, None] + spread[:, None] * (special.ndtri(tails) - 0.5), least / 2
         )

@@ -38,10 +38,8 @@ class Mode:
         """At these penalised slopes, with the best intercept and unpenalised ones."""
         design = self.spec.design
         theta = beta[design.scaling.penalised] * design.scaling.divisor
-        flat, theta = (
-            design.flat_mean(theta, 0) / self.spec.flat_units[0],
-            theta / self.spec.theta_units[0],
-        )
+        flat = design.flat_mean(theta, 0) / self.spec.flat_units[0]
+        theta = theta / self.spec.theta_units[0]
 
         def loss(flat: Array) -> tuple[Array, Array]:
             value, fit, prior = self._at(np.concatenate([theta, flat]))

@@ -9,7 +9,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesreg.inference.spec import LOG_SHAPE, Spec
+from bayesreg.inference.free_variables import LOG_SHAPE, free_coords
+from bayesreg.inference.spec import Spec
 from bayesreg.linalg import (
     Design,
     LevelDesign,
@@ -30,7 +31,7 @@ def build_model(spec: Spec, rows: Rows | None, preparation: Preparation | None =
     """Without ``rows`` in memory, the same likelihood is written with the design's summary."""
     design = spec.design
     by_target = tuple(spec.targets.coords)
-    coords = {**spec.free_coords, **spec.targets.coords}
+    coords = {**free_coords(spec), **spec.targets.coords}
 
     def each(values: Array) -> Any:
         return spec.targets.stacked(list(values), 0)
@@ -90,11 +91,9 @@ def build_model(spec: Spec, rows: Rows | None, preparation: Preparation | None =
 
 def _declare_y(spec: Spec, rows: Rows, eta: Any, noise: Noise) -> None:
     """An ordinary observed variable. Any power of its likelihood is a potential beside it."""
-    family, y, dims = (
-        spec.family,
-        spec.targets.stacked(list(rows.y.T), 0),
-        tuple(spec.targets.coords),
-    )
+    family = spec.family
+    y = spec.targets.stacked(list(rows.y.T), 0)
+    dims = tuple(spec.targets.coords)
     offset = 0.0 if rows.offset is None else pm.Data("offset", rows.offset[:, 0], dims="obs")
     if rows.weights is not None and not family.is_discrete:
         noise = family.weighted(noise, pm.Data("weight", rows.weights, dims="obs"))

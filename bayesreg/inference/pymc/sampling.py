@@ -13,6 +13,7 @@ from pymc.backends.ndarray import NDArray
 from threadpoolctl import ThreadpoolController
 
 from bayesreg.inference.draws import Draws, Run
+from bayesreg.inference.free_variables import to_draws
 from bayesreg.inference.pymc.model import PYMC_LOCK, build_model
 from bayesreg.inference.pymc.step import WholeModelStep
 from bayesreg.inference.spec import Spec
@@ -40,6 +41,8 @@ def run_kernels(spec: Spec, choose: Callable[[Spec], Sequence[Any]], sampling: S
             quiet=not is_long or is_nested(),
             tune=tune,
             step=step,
+            # The kernels choose their own starts, and constants leave PyMC nothing to work out.
+            initvals={name: np.zeros(shape) for name, shape in _shapes(model).items()},
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
     return Run(
@@ -70,33 +73,37 @@ def _cores(chains: int) -> int:
 
 def _by_target(spec: Spec, values: dict[str, np.ndarray]) -> list[Draws]:
     return [
-        spec.to_draws({name: spec.targets.part(array, 2, at) for name, array in values.items()}, at)
+        to_draws(
+            spec, {name: spec.targets.part(array, 2, at) for name, array in values.items()}, at
+        )
         for at in range(len(spec.targets))
     ]
 
 
-def _sample(
-    model: pm.Model, sampling: Sampling, *, cores: int, **options: Any
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Chains x draws of the unconstrained values, and of the sampler's statistics."""
-    shapes = {
+def _shapes(model: pm.Model) -> dict[str, tuple[int, ...]]:
+    return {
         model.rvs_to_values[variable].name: tuple(
             len(model.coords[dim]) for dim in model.named_vars_to_dims.get(variable.name, ())
         )
         for variable in model.free_RVs
     }
-    trace = _PointTrace(
-        model=model,
-        vars=model.value_vars,
-        fn=lambda *values: values,
-        var_shapes=shapes,
-        var_dtypes=dict.fromkeys(shapes, np.dtype(float)),
-    )
-    trace.chains = []
+
+
+def _sample(
+    model: pm.Model, sampling: Sampling, *, tune: int, cores: int, **options: Any
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Chains x draws of the unconstrained values, and of the sampler's statistics."""
+    trace = _PointTrace(model=model, vars=[], fn=tuple, var_shapes={}, var_dtypes={})
+    trace.tune, trace.chains = tune, []
+    trace.points = {
+        name: np.empty((sampling.chains, sampling.draws, *shape))
+        for name, shape in _shapes(model).items()
+    }
     try:
         with rc_context({"data.sample_dims": ["chain", "draw"]}):
             tree = pm.sample(
                 sampling.draws,
+                tune=tune,
                 chains=sampling.chains,
                 cores=cores,
                 blas_cores=None,
@@ -104,14 +111,14 @@ def _sample(
                 model=model,
                 trace=trace,
                 compute_convergence_checks=False,
-                idata_kwargs={"include_transformed": True},
                 **options,
             )
     except _Interrupted:
         raise KeyboardInterrupt from None
-    trace.chains.clear()  # they refer to each other, which would keep their draws alive
+    for chain in trace.chains:  # they refer to each other, which would keep the draws alive
+        del chain.points
     stats = {name: array.to_numpy() for name, array in tree["sample_stats"].data_vars.items()}
-    return {name: tree["posterior"][name].to_numpy() for name in shapes}, stats
+    return trace.points, stats
 
 
 class _Interrupted(BaseException):
@@ -119,21 +126,30 @@ class _Interrupted(BaseException):
 
 
 class _PointTrace(NDArray):
-    """Records the points as they are, with nothing to compile, and never yields a partial run."""
+    """Writes each point into arrays that all chains share, and never yields a partial run.
 
-    chains: list["_PointTrace"]
-    samples: dict[str, np.ndarray]
+    PyMC is left with the statistics alone, so it has nothing to compile, and no draws to copy.
+    """
+
+    tune: int
+    points: dict[str, np.ndarray]
+    chains: list["_PointTrace"]  # PyMC makes each chain's trace by a shallow copy
     cut_short = False
 
     def setup(self, *args: Any, **kwargs: Any) -> None:
-        self.samples = {}  # PyMC makes each chain's trace by a shallow copy
         self.chains.append(self)
         super().setup(*args, **kwargs)
 
-    def record(self, *args: Any, **kwargs: Any) -> None:
+    def record(self, point: Any, sampler_stats: Any = None, *, in_warmup: bool) -> None:
         if not self.draw_idx and any(chain.cut_short for chain in self.chains):
             raise _Interrupted
-        super().record(*args, **kwargs)
+        if (draw := self.draw_idx - self.tune) >= 0:
+            for name, values in self.points.items():
+                values[self.chain, draw] = point[name]
+        if sampler_stats[0]:
+            super().record({}, sampler_stats, in_warmup=in_warmup)
+        else:
+            self.draw_idx += 1
 
     def close(self) -> None:
         self.cut_short = self.draw_idx != self.draws
@@ -141,4 +157,4 @@ class _PointTrace(NDArray):
     def __len__(self) -> int:
         if self.cut_short:
             raise _Interrupted
-        return super().__len__()
+        return self.draw_idx

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pymc.step_methods.compound import BlockedStep
 
+from bayesreg.inference.free_variables import to_point
 from bayesreg.inference.spec import Spec
 from bayesreg.runtime import Array
 
@@ -69,10 +70,9 @@ class WholeModelStep(KernelStep):
         self._points = self._run(length)
 
     def update(self, point: Point) -> Point:
-        batch, row = next(self._points)
-        return {name: batch[name][row, ...] for name in point}
+        return next(self._points)
 
-    def _run(self, total: int) -> Iterator[tuple[dict[str, Array], int]]:
+    def _run(self, total: int) -> Iterator[Point]:
         states = [kernel.start(self.rng) for kernel in self.kernels]
         size = max(1, int(_BATCH_SECONDS / max(kernel.seconds_per_draw for kernel in self.kernels)))
         for done in range(0, total, size):
@@ -80,7 +80,9 @@ class WholeModelStep(KernelStep):
             for target, kernel in enumerate(self.kernels):
                 batch = kernel.advance(states[target], self.rng, count)
                 states[target] = batch.at(-1)
-                points.append(self.spec.to_point(batch, self.rng, target))
+                points.append(to_point(self.spec, batch, self.rng, target))
             stacked = self.spec.targets.stacked
-            values = {name: stacked([one[name] for one in points], 1) for name in self.var_names}
-            yield from ((values, row) for row in range(count))
+            values = [stacked([one[name] for one in points], 1) for name in self.var_names]
+            yield from (
+                dict(zip(self.var_names, row, strict=True)) for row in zip(*values, strict=True)
+            )

@@ -47,12 +47,10 @@ def drift(
     subtract_multiple(rest, -1.0, own)
     steps *= 2 if rng.random() < 0.15 else 1
     angle = (_ANGLES[0] + (_ANGLES[1] - _ANGLES[0]) * rng.random()) / steps
-    kick, stride, speed, log_ratio = (
-        math.tan(0.5 * angle),
-        math.sin(angle),
-        rng.standard_normal(),
-        0.0,
-    )
+    kick = math.tan(0.5 * angle)
+    stride = math.sin(angle)
+    speed = rng.standard_normal()
+    log_ratio = 0.0
     fit, shared = total(chain.table[VALUE]), chain.sds[-1]
     for step in range(steps + 1):
         scores = trial[SCORE] if step else chain.table[SCORE]

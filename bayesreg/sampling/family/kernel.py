@@ -200,11 +200,9 @@ class FamilyKernel:
         return record, accepted / (count * plan.cycles)
 
     def _collapse(self, position: Position, rng: Generator) -> Position:
-        target, (columns, flats), size = (
-            self.frame.target,
-            self.frame.parts,
-            self.frame.coordinates.penalised,
-        )
+        target = self.frame.target
+        columns, flats = self.frame.parts
+        size = self.frame.coordinates.penalised
         (theta, local, sds, (sigma, shape)), family = position, cast(Any, target.family)
         y = target.y - target.offset
         squares = target.weights * ((y - self.frame.X.times(theta)) / sigma) ** 2

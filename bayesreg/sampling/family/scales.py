@@ -65,11 +65,9 @@ def move_term_scale(
     rng: Generator,
 ) -> None:
     theta, (values, held, free), count, frees, grip = chain.theta, scratch, 0, 0, 0.0
-    start, stop, weight = (
-        priors.starts[term],
-        priors.starts[term + 1],
-        firmness / likelihood.noise[0] ** 2,
-    )
+    start = priors.starts[term]
+    stop = priors.starts[term + 1]
+    weight = firmness / likelihood.noise[0] ** 2
     for j in range(start, stop):
         strength = weight * information[j] * theta[j] ** 2
         if firmness == math.inf or (firmness > 0.0 and strength > rng.standard_exponential()):

@@ -97,15 +97,11 @@ def pilot(target: Target, null: NullFit) -> tuple[Frame, FamilyState]:
     noise = noise if scales.learns_sigma else noise._replace(sigma=scales.sigma)
     frame = Frame(target, target.curvatures(null.eta - target.offset, noise))
     coordinates, X, width = frame.coordinates, frame.X, len(target.design.norms)
-    is_penalised, root = (
-        np.arange(coordinates.size) < coordinates.penalised,
-        math.sqrt(target.prior.unit_variance),
-    )
+    is_penalised = np.arange(coordinates.size) < coordinates.penalised
+    root = math.sqrt(target.prior.unit_variance)
     start = coordinates.inward(np.zeros(width), null.flat)
-    ascent, zeros = (
-        Ascent(target.likelihood(noise), X, start, np.zeros(len(start), bool)),
-        0 * start,
-    )
+    ascent = Ascent(target.likelihood(noise), X, start, np.zeros(len(start), bool))
+    zeros = 0 * start
     log_ratio = scales.even_log_ratio if scales.learns_ratio else scales.log_ratio
     scale = noise.sigma * math.exp(-log_ratio / 2) if scales.learns_scale else scales.scale
     if scales.learns_ratio and scales.learns_scale:  # the horseshoe's own is no guide to ridge's

@@ -1,0 +1,132 @@
+"""The map between a model's parameters and PyMC's free variables.
+
+The free variables are in units made from the data, so that gradient samplers and optimisers
+behave alike whatever the units of X and y.
+"""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.inference.draws import Draws
+from bayesreg.inference.spec import Spec
+from bayesreg.linalg import TemperedDesign
+from bayesreg.model import sigma_is_free, tied_variance
+from bayesreg.runtime import Array, blocks
+from bayesreg.sampling.state import FamilyState, State
+
+SHARE_LOG_ODDS, LOG_SHAPE = "signal_share_logodds__", "log_shape"
+
+
+def to_point(
+    spec: Spec, states: State | FamilyState, rng: np.random.Generator, target: int
+) -> dict[str, Array]:
+    """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
+    unit = spec.theta_units[target]
+    scale = np.reshape(states.scale / unit, (-1, 1))
+    own, levels = spec.own_columns
+    multipliers = spec.by_column(states.multipliers, own)
+    local = (
+        states.local[:, own] if spec.hierarchy is None else states.local[:, own] / multipliers**2
+    )
+    point = spec.prior.point_values(states.theta[:, own] / unit, local, scale * multipliers)
+    if spec.hierarchy is not None:
+        point["multiplier_log__"] = np.log(states.multipliers)
+        point["unit_effect"] = states.theta[:, levels] / (
+            unit * scale * np.sqrt(states.local[:, levels])
+        )
+    design = spec.of_target(target).design
+    if isinstance(states, FamilyState):
+        flat = states.flat
+        if spec.family.shape is None and (prior := spec.family.shape_prior):
+            point[LOG_SHAPE] = np.log(states.shape - prior.floor)
+    else:
+        flat = design.flat_mean(states.theta, target)
+        flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
+    flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
+    point["flat"] = flat / spec.flat_units[target]
+    point["log_relative_sigma"] = np.log(states.sigma / spec.y_units[target])
+    point[SHARE_LOG_ODDS] = spec.scales.even_log_ratio - 2 * np.log(states.sigma / states.scale)
+    return point
+
+
+def to_draws(spec: Spec, values: Mapping[str, Array], target: int) -> Draws:
+    """The inverse of ``to_point``, on chains x draws of PyMC's values."""
+    shape, scales = next(iter(values.values())).shape[:2], spec.of_target(target).scales
+    log_ratio = np.full(shape, scales.log_ratio)
+    if spec.scales.learns_ratio:
+        log_ratio = spec.scales.even_log_ratio - values[SHARE_LOG_ODDS]
+    if sigma_is_free(spec.scales):
+        sigma = spec.y_units[target] * np.exp(values["log_relative_sigma"])
+    else:
+        sigma = np.sqrt(tied_variance(scales, log_ratio))
+    scale, unit = sigma * np.exp(-log_ratio / 2), spec.theta_units[target]
+    if not spec.scales.learns_scale:
+        scale = np.full(shape, scales.scale)
+    multipliers = np.exp(values.get("multiplier_log__", np.zeros((*shape, 0))))
+    own, levels = spec.own_columns
+    flat = values.get("flat", np.zeros((*shape, 0))) * spec.flat_units[target]
+    beta, level = np.empty((*shape, spec.design.width)), np.empty(shape)
+    for chain, piece in itertools.product(range(shape[0]), blocks(shape[1], spec.design.width)):
+        at = chain, piece  # in parts, since levels can be many
+        theta = np.empty((*level[at].shape, len(spec.design.norms)))
+        sds = spec.by_column(multipliers[at]) * scale[at][:, None]
+        if len(levels) < theta.shape[-1]:
+            part = {name: array[at] for name, array in values.items()}
+            theta[:, own] = spec.prior.theta_from(part, sds[:, own] / unit) * unit
+        if len(levels):
+            theta[:, levels] = values["unit_effect"][at] * sds[:, levels]
+        beta[at], level[at] = spec.design.unscale(theta, flat[at])
+    form = np.full((*shape, int(spec.reads_rows)), spec.family.shape or 0.0)
+    if spec.family.shape is None and (prior := spec.family.shape_prior):
+        form[..., 0] = prior.floor + np.exp(values[LOG_SHAPE])
+    return Draws(beta, level, sigma, scale, multipliers, form)
+
+
+def free_values(
+    spec: Spec, draws: Draws, rng: np.random.Generator, target: int
+) -> dict[str, Array]:
+    """PyMC's free variables that go with these pooled draws, on their own scales."""
+    design, plain = spec.design, replace(spec, tempered=())
+    basis = np.vstack([design.flat_slopes, design.flat_level])
+    flat = (
+        np.column_stack([draws.beta[:, design.scaling.unpenalised], draws.level])
+        @ np.linalg.pinv(basis).T
+    )
+    states = FamilyState(*spec.states(draws, rng), flat, draws.shape.sum(axis=1))
+    point = to_point(plain, states, rng, target)
+    return {
+        name.removesuffix("_log__"): np.exp(values) if name.endswith("_log__") else values
+        for name, values in point.items()
+    }
+
+
+def free_coords(spec: Spec) -> dict[str, Any]:
+    """The labels of the free variables' axes."""
+    penalised = spec.schema.feature_labels[spec.design.scaling.penalised]
+    own, levels = spec.own_columns
+    flat = np.arange(len(spec.design.coupling))
+    return {
+        **spec.coords,
+        "penalised": penalised[own],
+        "level": penalised[levels],
+        "flat_direction": flat,
+    }
+
+
+def free_dims(spec: Spec) -> dict[str, tuple[str, ...]]:
+    """Of each free variable that ``Spec.variables`` lacks."""
+    coords = free_coords(spec)
+    vectors = dict.fromkeys(spec.prior.free_names, "penalised")
+    vectors |= {"multiplier": "term", "unit_effect": "level", "flat": "flat_direction"}
+    scalars = {
+        "log_relative_sigma": sigma_is_free(spec.scales),
+        LOG_SHAPE: spec.family.shape is None,
+    }
+    found: dict[str, tuple[str, ...]] = {
+        name: (dim,) for name, dim in vectors.items() if len(coords.get(dim, ()))
+    }
+    return found | {name: () for name, is_free in scalars.items() if is_free}
