@@ -20,7 +20,7 @@ import bayesreg as br
 figures = Path("figures")
 figures.mkdir(exist_ok=True)
 rng = np.random.default_rng(0)
-n, p, repeats = 50, 200, 200
+n, p, repeats = 50, 200, 100
 
 
 def true_r2(model, beta, y):

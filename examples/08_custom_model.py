@@ -1,4 +1,4 @@
-"""Our step method in a hand-written PyMC model: group effects beside 300 horseshoe coefficients.
+"""Our step method in a hand-written PyMC model: group effects beside 200 horseshoe coefficients.
 
 Data: simulated.
 """
@@ -17,7 +17,7 @@ import bayesreg as br
 figures = Path("figures")
 figures.mkdir(exist_ok=True)
 rng = np.random.default_rng(0)
-n, p, groups = 150, 300, 10
+n, p, groups = 100, 200, 10
 group = rng.integers(groups, size=n)
 # The columns share a factor and differ by group, so the group effects correlate with X @ beta.
 X = rng.standard_normal((n, p)) + 0.5 * rng.standard_normal((groups, p))[group]
@@ -41,7 +41,7 @@ def build_model(*, centred):
 
 names = ["beta", "tau", "sigma", "intercept", "effects", "group_sd"]
 options = {
-    "draws": 400,
+    "draws": 300,
     "tune": 200,
     "var_names": names,
     "chains": 2,

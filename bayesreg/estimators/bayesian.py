@@ -448,7 +448,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
     def loo(self, *, groups: Any = None, assume_independent: bool = False) -> "LooResult":
         """Leave-one-out cross-validation from this one fit, with the scales relearned for each row.
 
-        It is exact for ridge with normal noise. Other models use ArviZ's PSIS, with the
+        It is exact for ridge with normal noise. Other models use PSIS, as ArviZ does, with the
         coefficients integrated out where rows have high leverage. A row that these shortcuts cannot
         score is refitted. A row so extreme that it changes the columns' standard deviations is
         scored with the standard deviations of the other rows.

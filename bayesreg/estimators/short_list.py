@@ -13,7 +13,7 @@ from bayesreg.inference import BayesianFit, Ranking, linear_of
 from bayesreg.inputs import as_frame, unpack, whole
 from bayesreg.runtime import Array, listed
 
-_CLEAR_GAIN = 2.0  # in standard errors
+_CLEAR_GAIN = 3.0  # standard errors, which allows for its being the best of many sizes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,8 +26,9 @@ class ShortList:
         The names of the columns, in the order in which they entered.
     size : int
         The fewest columns whose held-out score is within one standard error of the whole model's.
-        If no size is, it is the length of ``ranking``. If the best size beats the whole model by
-        two standard errors, it takes that one's place. The printed result says which.
+        If no size is, it is the length of ``ranking``. If the best size beats both the whole model
+        and the empty one by three standard errors, it takes the whole model's place. The printed
+        result says which.
     features : list
         The first ``size`` of ``ranking``.
     curve : DataFrame
@@ -67,9 +68,9 @@ class ShortList:
                 "diff_se": search.dependence.mean_se(gains),
             }
         ).rename_axis("size")
-        errors = curve["diff_se"].to_numpy()
         best = int(scores[:-1].argmax())
-        if beats := bool(curve["diff"][best] > _CLEAR_GAIN * errors[best]):
+        leads = losses[:, [0, -1]] - losses[:, [best]]  # over no column, and over all of them
+        if beats := all(leads.mean(axis=0) > _CLEAR_GAIN * search.dependence.mean_se(leads)):
             gains = gains - gains[:, [best]]
         is_near = gains.mean(axis=0) + search.dependence.mean_se(gains) >= -1e-9
         size = int(is_near.argmax()) if is_near.any() else len(ranking)

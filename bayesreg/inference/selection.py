@@ -49,13 +49,9 @@ def search(fit: BayesianFit, max_size: int | None, groups: Indices | None) -> Ra
             "with and without it, or read scales()."
         )
     columns, models = _forward(fit, size)
-    units = (
-        len(data.timeline) - 1
-        if data.timeline
-        else len(data)
-        if groups is None
-        else groups.max() + 1
-    )
+    units = len(data) if groups is None else groups.max() + 1
+    if data.timeline:
+        units = len(data.timeline) - 1
     folds, positions = make_folds(min(_FOLDS, int(units)), data, "select"), np.arange(len(data))
     if data.timeline is not None:  # the first folds have too little past to stand for this fit
         folds = make_folds(min(2 * _FOLDS, int(units)), data, "select", _overlap(fit))[-_FOLDS:]
@@ -80,13 +76,9 @@ def search(fit: BayesianFit, max_size: int | None, groups: Indices | None) -> Ra
 def _overlap(fit: BayesianFit) -> int:
     """The dates over which errors overlap, which a fold must leave out."""
     tempering = fit.temperings[0]
-    own = (
-        fit.outlook.volatility[0].lag - 1
-        if fit.outlook
-        else round(tempering.k) - 1
-        if tempering
-        else 0
-    )
+    own = round(tempering.k) - 1 if tempering else 0
+    if fit.outlook:
+        own = fit.outlook.volatility[0].lag - 1
     return min(own, len(fit.data.timeline or ()) // 10)
 
 
@@ -132,7 +124,14 @@ def _forward(fit: BayesianFit, size: int) -> tuple[list[int], list[Projected]]:
         fit.reported[0][0] != 0
     )
     is_used &= totals.x_squares > 0
-    X *= (units := is_used / np.where(is_used, fit.model.effect_units(totals), 1.0))
+    units = is_used / np.where(is_used, fit.model.effect_units(totals), 1.0)
+    X *= units
+    ones, precisions, count = np.ones((len(X), int(totals.centred))), rows.precisions, len(X)
+    if family.is_normal and count > 4 * X.shape[1]:  # squared errors need only a triangular root
+        whole = np.column_stack([ones, X, means - offset]) * np.sqrt(precisions)[:, None]
+        root = np.linalg.qr(whole, mode="r")
+        ones, X, means = root[:, : ones.shape[1]], root[:, ones.shape[1] : -1], root[:, -1]
+        precisions, offset = np.ones(len(root)), np.zeros(len(root))
     owners = np.arange(schema.width).repeat(schema.spans)
     is_open, is_forced = (
         np.bincount(owners[own], minlength=schema.width) > 0
@@ -145,17 +144,17 @@ def _forward(fit: BayesianFit, size: int) -> tuple[list[int], list[Projected]]:
         else means
     )
     while True:
-        A = np.column_stack([np.ones((len(X), int(totals.centred))), X[:, features]])
-        values = _projection(family, A, means, rows.precisions, offset, eta)
+        A = np.column_stack([ones, X[:, features]])
+        values = _projection(family, A, means, precisions, offset, eta)
         coef = np.zeros(X.shape[1])
         coef[features] = values[int(totals.centred) :] * units[features]
         models.append(Projected(coef, float(values[0]) if totals.centred else 0.0))
         if len(columns) == size or not is_open.any():
             return columns, models
         _, scores, weights = family.terms(
-            offset + A @ values, means, rows.precisions, 1.0, family.shape or 1.0
+            offset + A @ values, means, precisions, 1.0, family.shape or 1.0
         )
-        remaining = _remaining(X, A, scores, np.maximum(weights, 1e-300), schema)
+        remaining = _remaining(X, A, scores, np.maximum(weights, 1e-300), schema, count)
         is_due = is_open & is_forced if (is_open & is_forced).any() else is_open
         columns.append(best := int(np.flatnonzero(is_due)[remaining[is_due].argmin()]))
         is_open[best], features = False, np.append(features, schema.features_of(best))
@@ -189,7 +188,9 @@ def _projection(
     return values
 
 
-def _remaining(X: Array, A: Array, scores: Array, weights: Array, schema: Schema) -> Array:
+def _remaining(
+    X: Array, A: Array, scores: Array, weights: Array, schema: Schema, count: int
+) -> Array:
     """For each column, the mean square that would be left of the working residuals if it entered.
 
     It is over the remaining degrees of freedom, so that a factor gains nothing by its size alone.
@@ -208,7 +209,7 @@ def _remaining(X: Array, A: Array, scores: Array, weights: Array, schema: Schema
         kept = squares > 1e-9 * whole[own].max()
         gains[column] = np.sum((pulls[own] @ axes[:, kept]) ** 2 / squares[kept])
         ranks[column] = kept.sum()
-    dof = len(X) - basis.shape[1] - ranks
+    dof = count - basis.shape[1] - ranks
     return np.where(
         dof > 0, np.maximum(residuals @ residuals - gains, 0) / np.maximum(dof, 1), np.inf
     )

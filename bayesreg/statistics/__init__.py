@@ -2,7 +2,8 @@
 
 from bayesreg.statistics.diagnostics import diagnose
 from bayesreg.statistics.elementary import exp, log1p, log_beta, log_gamma, logit_terms
-from bayesreg.statistics.mixture import Mixture, exp_from_peak
+from bayesreg.statistics.importance import good_k, smoothed_weights
+from bayesreg.statistics.mixture import Mixture, exp_from_peak, log_row_sums
 from bayesreg.statistics.quadrature import Rule, integrate
 from bayesreg.statistics.scores import (
     Dependence,

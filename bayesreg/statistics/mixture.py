@@ -182,3 +182,9 @@ def exp_from_peak(logs: Array) -> tuple[Array, Array]:
     peak = logs.max(axis=1)
     logs -= peak[:, None]
     return peak, np.exp(logs, out=logs)
+
+
+def log_row_sums(logs: Array) -> Array:
+    """The log of each row's sum of exponentials. It overwrites ``logs``."""
+    peak, terms = exp_from_peak(logs)
+    return peak + np.log(terms.sum(axis=1))

@@ -19,14 +19,14 @@ from benchmarks.report import NOT_INSTALLED, Report
 from benchmarks.sections import Settings
 
 SPLITS, PROB = 8, 0.95
-WIDE, WIDE_SPLITS, WIDE_DRAWS = 100, 3, 400
+WIDE, WIDE_DRAWS = 100, 400
 METHOD = f"""
 {SPLITS} random 70/30 splits of each set, the same for every method. Our models get the columns as
 the tables hold them, and the peers get them standardised on the training rows. Test error is the
 pooled squared error over that of the training mean, so it is 1 - R². The best of a row is in bold,
 and with so few splits small differences are noise. Every method has its default settings, except
-that `RidgeCV` gets 100 penalties from 1e-4 to 1e5. To save time, sets of {WIDE} or more columns get
-{WIDE_SPLITS} splits, and our two sampled models make only 2 x {WIDE_DRAWS} draws on them. Coverage
+that `RidgeCV` gets 100 penalties from 1e-4 to 1e5. To save time, our two sampled models make only
+2 x {WIDE_DRAWS} draws on sets of {WIDE} or more columns. Coverage
 is the share of test rows inside the {PROB:.0%} predictive interval, which for scikit-learn is
 normal with its `return_std`.
 """
@@ -59,9 +59,8 @@ def run(report: Report, settings: Settings) -> None:
     errors, coverages = [], []
     for problem in load(settings.pick(REAL, ["diabetes", "swiss"]), settings.data, scaled=False):
         with report.row(error_title, data=problem.name) as row:
-            is_wide = problem.X.shape[1] >= WIDE
-            splits, draws = (WIDE_SPLITS, WIDE_DRAWS) if is_wide else (SPLITS, None)
-            error, coverage = score(problem, methods(draws), settings.pick(splits, 1))
+            draws = WIDE_DRAWS if problem.X.shape[1] >= WIDE else None
+            error, coverage = score(problem, methods(draws), settings.pick(SPLITS, 1))
             row |= best_in_bold(error, "{:.3f}") | absent
             errors.append(error / error.min() - 1)
             coverages.append(coverage)

@@ -14,14 +14,15 @@ import pandas as pd
 from sklearn.base import clone
 
 import bayesreg as br
-from benchmarks.models import PRIORS, bayesian
-from benchmarks.problems import TINY, Shape, generator, simulate
+from benchmarks.models import FAMILIES, PRIORS, bayesian
+from benchmarks.problems import TINY, Shape, generator, simulate, simulate_family
 from benchmarks.report import Report, size
 from benchmarks.sections import Settings
 from benchmarks.timing import clock, time_and_memory
 
 REPEAT_FOR, ROWS_CAP, STEPS = 0.05, 3, 3
 SMALL, BIG, WIDTH, MANY_ROWS = Shape(100, 5, rho=0.3), Shape(10_000, 50, rho=0.9), 20, 1_000_000
+FAMILY_SHAPES = SMALL, Shape(2000, 20, rho=0.9)
 METHOD = f"""
 A cell is a call's time, then the peak memory that it added to the process (Linux only). Settings
 are the defaults, so `nested_cv` has 5 folds and the sampled models make 4 x 1,000 draws in each
@@ -80,7 +81,18 @@ CALLS: dict[str, tuple[tuple[str, ...], Callable[[Case], object]]] = {
     "`summary`": (BAYESIAN, lambda case: case.model.summary()),
     "`map`": (BAYESIAN[:2], lambda case: case.model.map()),
     "`loo`": (BAYESIAN, lambda case: case.model.loo()),
+    "`scales`": (BAYESIAN, lambda case: case.model.scales()),
+    "`contrast`": (BAYESIAN, lambda case: case.model.contrast({case.model.features_[0]: 1})),
+    "`select`": (BAYESIAN, lambda case: case.model.select()),
     "`sample`": (BAYESIAN, lambda case: case.model.sample()),
+    "`sample`, and reading its densities": (
+        BAYESIAN,
+        lambda case: case.model.sample()["log_likelihood"].load(),
+    ),
+    "`predict_draws` of 100 rows": (
+        BAYESIAN,
+        lambda case: case.model.predict_draws(case.data.X[:100]),
+    ),
     "`nested_cv`": (EVERY, nested_cv),
     "`walk_forward`": (EVERY, walk_forward),
     "`save`": (EVERY, lambda case: case.model.save(case.file)),
@@ -107,6 +119,8 @@ def run(report: Report, settings: Settings) -> None:
         title = f"{shape}: {describe(is_rich, is_rich)}"
         time_calls(report, title, inputs(shape, is_rich, is_rich), draws)
     time_containers(report, big, draws)
+    for shape in settings.pick(FAMILY_SHAPES, [TINY]):
+        time_families(report, shape, draws)
     for is_rich in (False, True):
         new = inputs(Shape(settings.pick(MANY_ROWS, 1000), WIDTH), is_rich, is_rich)
         time_new_rows(
@@ -146,6 +160,26 @@ def time_calls(report: Report, title: str, data: Inputs, draws: int | None) -> N
                 for name in names:
                     case = Case(models[name], data, Path(folder, f"{name}.nc"))
                     row[name] = cost(partial(call, case))
+
+
+def time_families(report: Report, shape: Shape, draws: int | None) -> None:
+    calls: dict[str, Callable[[Any, Inputs], object]] = {
+        "`fit`": lambda model, data: clone(model).fit(*data),
+        "`loo`": lambda model, _: model.loo(),
+        "`select`": lambda model, _: model.select(),
+        "`predict`": lambda model, data: model.predict(data.X),
+        "`predict_interval`": lambda model, data: model.predict_interval(data.X),
+        "`log_predictive_density`": lambda model, data: model.log_predictive_density(*data),
+    }
+    tables = {family: Inputs(*simulate_family(shape, family)[1:], None) for family in FAMILIES}
+    models = {
+        family: bayesian("ridge", draws).set_params(family=family).fit(*data)
+        for family, data in tables.items()
+    }
+    for label, call in calls.items():
+        with report.row(f"{shape}: `BayesianRidge` in other families", call=label) as row:
+            for family, model in models.items():
+                row[family] = cost(partial(call, model, tables[family]))
 
 
 def time_containers(report: Report, shape: Shape, draws: int | None) -> None:

@@ -273,6 +273,7 @@ def test_arviz_s_settings_change_no_fit():
         assert fitted.sample().equals(expected.sample())
 
 
+@pytest.mark.slow
 def test_saving_needs_no_home_folder_and_sampling_names_the_way_out(tmp_path):
     script = f"""
 import bayesreg as br

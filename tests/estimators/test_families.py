@@ -86,7 +86,7 @@ def test_other_refusals_and_warnings():
         br.BayesianRidge(family="student_t").fit(X, np.maximum(np.arange(40) - 34, 0))
     fit = br.BayesianRidge(family="bernoulli", random_state=0).fit(X, y)
     for call in br.shrinkage, br.plots.constraint:
-        with pytest.raises(ValueError, match="cannot serve family='bernoulli'"):
+        with pytest.raises(ValueError, match="not for family='bernoulli'"):
             call(fit)
     with pytest.raises(ValueError, match="weights do not change"):
         fit.predict_interval(X, sample_weight=np.ones(40))

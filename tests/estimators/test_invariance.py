@@ -15,7 +15,9 @@ from sklearn.model_selection import LeaveOneOut
 import bayesreg as br
 from tests.cases import BAYESIAN, H_X, H_Y, MODELS, SAMPLED, seeded, simulate
 
-pytestmark = pytest.mark.parametrize("model", MODELS)
+pytestmark = pytest.mark.parametrize(
+    "model", [pytest.param(one, marks=[pytest.mark.slow] * (one in SAMPLED)) for one in MODELS]
+)
 problems = st.builds(simulate, st.just(16), st.sampled_from([3, 24]), st.integers(0, 99))
 few = settings(max_examples=4)
 

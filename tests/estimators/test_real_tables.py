@@ -32,6 +32,7 @@ def fitted(package, name, formula, **keywords):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_sds_are_near_those_of_lme4(name, formula, sds, sigma):
     model = fitted("lme4", name, formula)
     assert model.scales()["median"][list(sds)].to_dict() == pytest.approx(sds, rel=0.15)
@@ -55,6 +56,7 @@ def test_the_effect_of_a_two_level_factor_is_not_hidden_in_the_intercept():
         ("ggplot2", "mpg", "log(hwy) ~ . - cty", 0.935),
     ],
 )
+@pytest.mark.slow
 def test_ten_fold_r2(package, name, formula, least):
     model = br.BayesianRidge(formula=formula, random_state=0)
     folds = KFold(10, shuffle=True, random_state=0)

@@ -14,14 +14,14 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 import bayesreg as br
-from bayesreg.steps import KernelStep
+from bayesreg.inference.pymc.step import WholeModelStep
 from tests.cases import MODELS, seeded, simulate
 
 
 @pytest.mark.parametrize("at_step", [1, 500, 4100])
 def test_an_interrupted_fit_stops_at_once_and_changes_nothing(at_step, monkeypatch):
     fitted, fresh = br.BayesianLasso(random_state=0).fit(*simulate(20, 3)), br.BayesianLasso()
-    before, step, steps = dict(vars(fitted)), KernelStep.step, []
+    before, step, steps = dict(vars(fitted)), WholeModelStep.step, []
 
     def interrupted(self, point):
         steps.append(1)
@@ -29,7 +29,7 @@ def test_an_interrupted_fit_stops_at_once_and_changes_nothing(at_step, monkeypat
             raise KeyboardInterrupt
         return step(self, point)
 
-    monkeypatch.setattr(KernelStep, "step", interrupted)
+    monkeypatch.setattr(WholeModelStep, "step", interrupted)
     for model in fitted, fresh:
         steps.clear()
         with pytest.raises(KeyboardInterrupt):
@@ -39,6 +39,7 @@ def test_an_interrupted_fit_stops_at_once_and_changes_nothing(at_step, monkeypat
     assert not hasattr(fresh, "coef_")
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_chains_in_other_processes():
     script = """
 import bayesreg as br
@@ -70,6 +71,7 @@ except KeyboardInterrupt:
         assert process.stdout.read() == "fitted: False\n"
 
 
+@pytest.mark.slow
 def test_fits_in_threads_and_processes_do_not_disturb_each_other():
     jobs = [(seeded(model), *simulate(25, width)) for model in MODELS for width in (4, 30)]
 

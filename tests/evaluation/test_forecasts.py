@@ -215,6 +215,7 @@ def test_compare_scores_the_dates_that_forecasts_share():
 @pytest.mark.parametrize(
     "model", [br.BayesianHorseshoe(), br.BayesianRidge(prior_groups={"a": ["a"]})]
 )
+@pytest.mark.slow
 def test_resumed_chains_agree_with_fresh_ones_whatever_the_workers(model):
     model.set_params(random_state=0, chains=2)
     one, two = (br.walk_forward(model, X, Y, min_train=110, n_jobs=jobs) for jobs in (1, 2))

@@ -372,6 +372,7 @@ def assert_workers_agree(n_jobs):
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.slow
 def test_workers_do_not_change_the_answer(backend):
     with joblib.parallel_config(backend):
         assert_workers_agree(2)

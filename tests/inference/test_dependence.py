@@ -92,6 +92,7 @@ def test_k_is_the_residuals_statistic():
         (br.BayesianHorseshoe, PANEL, {"prior_groups": {"shared": ["d"]}}),
     ],
 )
+@pytest.mark.slow
 def test_to_pymc_is_the_same_posterior(model, data, keywords):
     X, y = data[0], data[1] + data[0] @ [1, -1, 1, 1]  # NUTS diverges where the signal is weak
     fitted, names = seeded(model, **keywords).fit(X, y), ["beta", "intercept", "sigma", "log_lam"]
@@ -153,6 +154,7 @@ def test_a_given_penalty_keeps_its_mode_and_the_spread_grows(data, keywords):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_intervals_for_slopes_cover(setting):
     covered = []
     for seed in range(60):

@@ -28,6 +28,7 @@ def refit_densities(model, X, y, rows):
     return np.array(found)
 
 
+@pytest.mark.slow
 def test_wide_logistic_loo_matches_refits():
     X, y = in_family("bernoulli", 60, 300, size=3.0)
     X = X + 2 * np.outer(2 * y - 1, np.arange(300) < 30) * X.std(axis=0) / 6
@@ -43,6 +44,7 @@ def test_wide_logistic_loo_matches_refits():
 @pytest.mark.parametrize(
     ("family", "model"), [*zip(FAMILIES, [*BAYESIAN[::-1], br.BayesianRidge], strict=True)]
 )
+@pytest.mark.slow
 def test_rows_of_high_leverage_match_refits(family, model):
     X, y = in_family(family, 30, 14, size=1.2, level=0.5)
     fit = model(family=family, random_state=0).fit(X, y)

@@ -113,6 +113,7 @@ def test_bare_arviz_calls_are_right_when_wide(given):
 
 @pytest.mark.parametrize("model", SAMPLED)
 @pytest.mark.parametrize("shape", [(20, 50), (30, 2)])
+@pytest.mark.slow
 def test_psis_loo_agrees_with_refits(model, shape):
     X, y = simulate(*shape)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
@@ -260,6 +261,7 @@ def test_a_row_does_not_set_its_own_column_scales(seed):
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.slow
 def test_nor_under_a_sampled_prior():
     X, y = heavy_tailed(0, 16, 24)
     fitted = br.BayesianLasso(random_state=0).fit(X, y)

@@ -23,6 +23,7 @@ def refitted(model, table, groups):
 
 
 @pytest.mark.parametrize("model", BAYESIAN[:2])
+@pytest.mark.slow
 def test_rows_agree_with_refits_even_alone_in_their_level(model):
     table = grouped(36, 14, sd=2)
     assert table["g"].value_counts().min() == 1
@@ -42,6 +43,7 @@ def test_rows_agree_with_refits_even_alone_in_their_level(model):
         (br.BayesianLasso, {"formula": "y ~ x + h + (x | g)"}, 0.2),
     ],
 )
+@pytest.mark.slow
 def test_groups_agree_with_refits(model, keywords, tolerance):
     table, estimator = grouped(100, 20, sd=1.5), seeded(model, **keywords)
     result = estimator.fit(table).loo(groups=table["g"])

@@ -66,6 +66,7 @@ def test_ridge_agrees_with_quadrature(n, levels, sd, kernel, as_large):
 
 
 @pytest.mark.parametrize("model", BAYESIAN[:2])
+@pytest.mark.slow
 def test_slopes_by_level_agree_with_nuts(model):
     fitted = seeded(model, formula=SLOPES).fit(TABLE, sample_weight=np.resize([1, 2, 0.5], 120))
     with warnings.catch_warnings(action="ignore"):  # NUTS diverges now and then on such funnels
@@ -83,6 +84,7 @@ def test_slopes_by_level_agree_with_nuts(model):
         (br.BayesianHorseshoe, SLOPES, {}),
     ],
 )
+@pytest.mark.slow
 def test_the_kernel_for_many_levels_agrees_with_the_dense_ones(model, formula, keywords, as_large):
     estimator, weights = seeded(model, formula=formula, **keywords), np.resize([1, 2, 0.5], 120)
     dense = clone(estimator).fit(TABLE, sample_weight=weights)

@@ -87,6 +87,7 @@ def test_quadrature_at_the_extremes(r2, n, given):
 
 
 @pytest.mark.parametrize("shape", [(25, 4), (12, 30)])
+@pytest.mark.slow
 def test_intervals_cover_data_from_the_prior(shape):
     rng, (n, p), hits = np.random.default_rng(0), shape, []
     for _ in range(2000):

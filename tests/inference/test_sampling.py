@@ -68,6 +68,7 @@ def test_ridge_draws_match_the_quadrature(shape, given):
     ids=repr,
 )
 @pytest.mark.filterwarnings("ignore:The draws may not represent.*divergences")
+@pytest.mark.slow
 def test_default_draws_match_nuts(model):
     # Every column has a clear effect, since NUTS sticks where the prior's scale can approach 0.
     X, y = simulate(50, 4)
@@ -144,6 +145,7 @@ def test_short_runs_warn(model):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.slow
 def test_nuts_warns_of_divergences_in_a_funnel():
     with pytest.warns(ConvergenceWarning, match="divergences|R-hat"):
         br.BayesianRidge(random_state=0).fit(*simulate(10, 40, r2=0)).sample(200, 2, sampler="nuts")
@@ -166,6 +168,7 @@ def test_a_seed_fixes_the_draws(model):
 @pytest.mark.parametrize(
     ("model", "start"), [(br.BayesianLasso, None), *((model, "spawn") for model in BAYESIAN)]
 )
+@pytest.mark.slow
 def test_processes_give_the_same_draws(model, start, monkeypatch):
     fitted = model(random_state=0).fit(*simulate(20, 15))
     alone = fitted.sample(1000, 2)["posterior"]["beta"]

@@ -68,10 +68,10 @@ def test_noise_gives_no_column_and_no_optimism():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_factor_enters_whole_in_every_family(family):
-    table, rng = grouped(300, 6, sd=1.5), np.random.default_rng(1)
+    table, rng = grouped(900, 6, sd=1.5), np.random.default_rng(1)
     y = draw_family(family, (table.pop("y").to_numpy() - 5) / 2, rng)
     table = table.assign(
-        noise=rng.standard_normal(300), useless=rng.choice(list("abcdefghijklmno"), 300)
+        noise=rng.standard_normal(900), useless=rng.choice(list("abcdefghijklmno"), 900)
     )
     result = br.BayesianRidge(family=family, random_state=0).fit(table, y).select()
     assert set(result.ranking[:2]) == {"g", "x"} and result.metric == "log score"

@@ -87,6 +87,7 @@ def test_an_infinite_penalty_gives_the_prior_mean():
     ],
 )
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")
+@pytest.mark.slow
 def test_pymc_predicts_from_the_tree(model, family):
     table = grouped(120, 5).drop(columns="h")
     y = table.pop("y").to_numpy() / 3

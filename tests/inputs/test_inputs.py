@@ -186,7 +186,7 @@ def test_dates_as_files_write_them_order_the_rows(index):
 def test_a_year_beside_a_month_is_not_the_time():
     index = pd.MultiIndex.from_arrays([MONTHS.year, MONTHS.month], names=["year", "month"])
     X, y = simulate(40, 2)
-    with pytest.raises(ValueError, match="tells the time"):
+    with pytest.raises(ValueError, match="holds dates"):
         br.walk_forward(br.Ridge(1), pd.DataFrame(X, index), y, min_train=2)
 
 

@@ -136,6 +136,7 @@ def test_the_exact_posterior_is_the_dense_one(shape, tmp_path):
     ],
 )
 @pytest.mark.parametrize("route", ["by passes"], indirect=True)
+@pytest.mark.slow
 def test_sweeps_give_the_dense_posterior(model, shape, route, tmp_path):
     X, y, weights = sparse_problem(*shape, density=0.3)
     dense, ours = (seeded(model).fit(one, y, weights) for one in (X, sparse.csr_array(X)))

@@ -15,6 +15,7 @@ PAGES = {
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.name
 )
+@pytest.mark.slow
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL))

@@ -122,6 +122,7 @@ CHECKS = {
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in ROOT.glob("examples/*.py")}))
+@pytest.mark.slow
 def test_example(name, tmp_path):
     assert name in CHECKS, "Add this example's finding to CHECKS."
     check, figure_count = CHECKS[name]

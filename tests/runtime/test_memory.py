@@ -29,4 +29,4 @@ resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10*
 br.BayesianLasso().fit(X, X[:, 0])
 """
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert re.search(r"needs about 1.7 GB of memory, and [01]\.\d GB is free. Lower draws", error)
+    assert re.search(r"needs about 1.2 GB of memory, and [01]\.\d GB is free. Lower draws", error)

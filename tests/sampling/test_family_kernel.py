@@ -100,6 +100,7 @@ def test_two_slopes_and_their_scale_match_quadrature(family, model):
 @pytest.mark.parametrize(
     ("family", "model"), [*zip(FAMILIES, [*BAYESIAN[::-1], br.BayesianLasso], strict=True)]
 )
+@pytest.mark.slow
 def test_a_multilevel_model_agrees_with_nuts(family, model):
     table, rng = grouped(150, 8), np.random.default_rng(0)
     offset, weights = rng.normal(0, 0.3, 150), rng.uniform(0.5, 2, 150)
@@ -117,6 +118,7 @@ def test_a_multilevel_model_agrees_with_nuts(family, model):
 @pytest.mark.parametrize(
     ("family", "model"), [("bernoulli", br.BayesianLasso), ("student_t", br.BayesianRidge)]
 )
+@pytest.mark.slow
 def test_on_wide_data_the_special_moves_change_no_posterior(family, model, monkeypatch):
     X, y = in_family(family, 40, 70, size=2.5)
     fit = model(family=family, random_state=0).fit(X, y)
@@ -140,6 +142,7 @@ def test_on_wide_data_the_special_moves_change_no_posterior(family, model, monke
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("model", BAYESIAN)
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_simulation_based_calibration(family, model):
     """The ranks of true values among the draws are uniform (Talts and others, 2018)."""
     rng, ranks, noise = np.random.default_rng(0), [], read_family(family)
@@ -207,6 +210,7 @@ class TestHardData:
         assert np.isfinite(fit.loo().elpd)
 
 
+@pytest.mark.slow
 def test_many_levels_are_pooled_as_in_a_dense_model(monkeypatch):
     table = grouped(2000, 450)
     y = draw_family("bernoulli", table.pop("y").to_numpy() - 5, np.random.default_rng(0))
@@ -224,6 +228,7 @@ def test_many_levels_are_pooled_as_in_a_dense_model(monkeypatch):
 
 
 @pytest.mark.parametrize("model", BAYESIAN)
+@pytest.mark.slow
 def test_real_tables_are_near_maximum_likelihood(model):
     def fitted(package, name, family, formula):
         return model(family=family, formula=formula, random_state=0).fit(real_table(package, name))

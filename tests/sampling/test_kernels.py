@@ -176,6 +176,7 @@ def sparse_quadrature(problem, scales):
 
 @every_kernel
 @pytest.mark.parametrize("scale", [0.002, None])
+@pytest.mark.slow
 def test_modes_of_a_sparse_posterior_get_their_due_weight(kind, scale):
     # A borderline effect, and another that either of two opposed columns of unlike size can carry.
     matrix = np.array([[4.0, -3.4, 0.3], [0.0, 1.2, -0.4], [0.0, 0.0, 4.0]])
@@ -221,6 +222,7 @@ def test_orthogonal_design_with_known_scales(kind):
 
 @pytest.mark.parametrize("prior", [LAPLACE, HORSESHOE], ids=lambda prior: prior.name)
 @pytest.mark.parametrize(("rows", "size"), [(40, 12), (12, 25)])
+@pytest.mark.slow
 def test_kernels_agree(prior, rows, size):
     rng = np.random.default_rng(4)
     matrix = rng.standard_normal((rows, size)) + rng.standard_normal((rows, 1))
@@ -277,6 +279,7 @@ def test_the_marginal_update_alone_keeps_the_posterior():
         (CoordinateKernel, 30, 40, 40, 1.5, 0.02),  # sparse enough for every jump
     ],
 )
+@pytest.mark.slow
 def test_true_values_rank_uniformly_among_the_draws(
     prior, kind, rows, size, thin, common, even_scale
 ):

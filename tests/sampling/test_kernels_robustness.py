@@ -148,6 +148,7 @@ def test_read_only_and_strided_arrays(kind):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing(tmp_path):
     script = """
 import numpy as np

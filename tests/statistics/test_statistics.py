@@ -3,11 +3,13 @@
 import arviz as az
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from bayesreg.statistics import smoothed_weights
 from bayesreg.statistics.diagnostics import diagnose
 from bayesreg.statistics.mixture import Mixture
 from bayesreg.statistics.quadrature import integrate
@@ -53,3 +55,20 @@ def test_diagnostics_equal_arviz_s(length):
     expected = [[az.rhat(draws[..., j]), az.ess(draws[..., j])] for j in range(5)]
     assert_allclose(diagnose(draws).r_hat, np.array(expected)[:, 0], atol=1e-3)
     assert_allclose(diagnose(draws).ess_bulk, np.array(expected)[:, 1], rtol=0.03)
+
+
+@pytest.mark.parametrize(("draws", "efficiency"), [(100, 1.0), (1000, 0.3), (4000, 1.0)])
+def test_smoothed_weights_are_arvizs(draws, efficiency):
+    rng = np.random.default_rng(0)
+    ratios = rng.standard_normal((40, draws)) ** 2 * np.geomspace(0.01, 3, 40)[:, None]
+    theirs, their_k = array_stats.psislw(-ratios, r_eff=efficiency, axis=-1)
+    ours, k = smoothed_weights(ratios, efficiency)
+    assert_allclose(ours, theirs, atol=1e-9)
+    assert_allclose(k, their_k, atol=1e-9)
+    assert k.min() < 0.3 < 1 < k.max()
+
+
+def test_a_heavy_tail_of_no_size_needs_no_refit():
+    excess = 1 / np.random.default_rng(0).random(4000)
+    _, k = smoothed_weights(np.log1p(np.outer([1e-5, 1.0], excess)))
+    assert k[0] == 0 < 0.7 < k[1]

@@ -99,6 +99,7 @@ def rich_model(prior, *, for_nuts=False):
         ("horseshoe", "beta sigma effects scale"),
     ],
 )
+@pytest.mark.slow
 def test_agrees_with_nuts(prior, listed):
     names = ["beta", "scale", "sigma", "effects", "spread", "height", "rate", "intercept", "slope"]
     with rich_model(prior, for_nuts=True):
@@ -114,6 +115,7 @@ def test_agrees_with_nuts(prior, listed):
 
 
 @pytest.mark.parametrize(("rows", "size"), [(60, 12), (12, 20), (4, 3)])
+@pytest.mark.slow
 def test_gaussian_posterior_is_exact(rows, size):
     data = simulate(rows, size)
     scale, noise = np.geomspace(0.1, 2, size), 0.5 + data.time
@@ -136,6 +138,7 @@ def test_gaussian_posterior_is_exact(rows, size):
 
 
 @pytest.mark.parametrize(("rows", "size"), [(40, 6), (14, 25)])
+@pytest.mark.slow
 def test_scales_that_are_used_elsewhere_match_quadrature(rows, size):
     data = simulate(rows, size)
     with pm.Model():
@@ -161,6 +164,7 @@ def test_scales_that_are_used_elsewhere_match_quadrature(rows, size):
 
 
 @pytest.mark.parametrize("prior", ["laplace", "horseshoe"])
+@pytest.mark.slow
 def test_one_coefficient_matches_quadrature(prior):
     data = simulate(12, 1)
     with pm.Model():
@@ -343,6 +347,7 @@ def test_refuses_a_model_changed_after_set_up(change, message):
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+@pytest.mark.slow
 def test_draws_depend_on_the_seed_alone():
     model, step = small_model("beta scale sigma other", noise=lambda m: m.sigma * (1 + DATA.time))
 
@@ -364,6 +369,7 @@ def test_the_estimators_step_has_the_same_base():
 
 
 @pytest.mark.parametrize("prior", ["laplace", "horseshoe"])
+@pytest.mark.slow
 def test_every_prior_gives_the_same_draws_in_spawned_processes(prior):
     data = simulate(30, 3)
     with pm.Model() as model:

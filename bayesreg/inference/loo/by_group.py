@@ -8,12 +8,11 @@ by the inverse of the group's joint density. Each row is scored by its own margi
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.linalg import blas
 
 from bayesreg.inference.bayesian import BayesianFit
 from bayesreg.inference.loo.conditionals import LooScores
-from bayesreg.inference.loo.pointwise import affordable_draws, good_k, untied
+from bayesreg.inference.loo.pointwise import affordable_draws, untied
 from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.posterior.sampled import SampledPosterior
@@ -33,7 +32,7 @@ from bayesreg.linalg import (
 )
 from bayesreg.model import sigma_is_free, tied_variance
 from bayesreg.runtime import Array, Indices, blocks, tracked
-from bayesreg.statistics import Mixture
+from bayesreg.statistics import Mixture, good_k, smoothed_weights
 
 # A group with more than this is refitted: it sways the column scales, or its block is too large.
 _LARGEST_SHARE, _LARGEST_BLOCK = 0.1, 250
@@ -112,9 +111,7 @@ def _reweigh(
         _, weights, missed = posterior.rule.reweigh(-np.nan_to_num(given.log_joint))
         k = np.zeros(len(members))
     else:
-        log_weights, k = array_stats.psislw(
-            untied(np.nan_to_num(given.log_joint)), r_eff=1.0, axis=-1
-        )
+        log_weights, k = smoothed_weights(-untied(np.nan_to_num(given.log_joint)))
         weights, missed = np.exp(log_weights), ~(k <= good_k(len(log_ratio)))
     missed |= np.vecdot(weights, np.isnan(given.log_joint)) > 1e-4
     rescales = sets_own_scales(

@@ -7,19 +7,18 @@ from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
-from arviz_stats.base import array_stats
-from scipy import special
 
 from bayesreg.inference.bayesian import BayesianFit
 from bayesreg.inference.draws import Draws
 from bayesreg.inference.loo.conditionals import LooScores
-from bayesreg.inference.loo.pointwise import affordable_draws, good_k, untied
+from bayesreg.inference.loo.pointwise import affordable_draws, untied
 from bayesreg.inference.posterior.family import FamilyPosterior
 from bayesreg.inference.posterior.family_mixture import FamilyMixture
 from bayesreg.inference.posterior.lines import Lines
 from bayesreg.inference.refitting import REFIT_DRAWS, refit_without
 from bayesreg.linalg import stretch
 from bayesreg.runtime import Array, Indices, blocks, nested, require_memory, tracked
+from bayesreg.statistics import good_k, log_row_sums, smoothed_weights
 
 _HIGH_LEVERAGE, _WIDE_LOG_DENSITY = 0.15, 0.5
 _FAR_STRETCH, _LEAST_CHANGE = 0.3, 0.15
@@ -83,7 +82,7 @@ def weighed(
     for piece in tracked(pieces, len(pieces), "Scoring the rows"):
         mixture = posterior.mixture(rows[piece], posterior.eta(rows[piece], draws), draws)
         densities = mixture.log_components(posterior.observed(rows[piece]))
-        in_sample = special.logsumexp(densities, axis=1) - math.log(densities.shape[1])
+        in_sample = log_row_sums(densities.copy()) - math.log(densities.shape[1])
         if needs_line[piece].any():
             at = slice(*chosen.searchsorted([piece.start, piece.stop]))
             mixture.eta[needs_line[piece]], densities[needs_line[piece]] = moved[at], held_out[at]
@@ -113,9 +112,9 @@ def family_scores(fit: BayesianFit, groups: Indices | None) -> tuple[LooScores, 
         ]
     for piece, mixture, densities, in_sample in weighed(fit, draws, needs_line, rng):
         left_out = densities if groups is None else joint[groups[piece]]
-        log_weights, pareto_k[piece] = array_stats.psislw(left_out, r_eff=1.0, axis=-1)
+        log_weights, pareto_k[piece] = smoothed_weights(-left_out)
         mixture = replace(mixture, weights=np.exp(log_weights))
-        scores.log_density[piece] = special.logsumexp(log_weights + densities, axis=1)
+        scores.log_density[piece] = log_row_sums(log_weights + densities)
         scores.error[piece], scores.pit[piece] = y[piece] - mixture.mean(), mixture.cdf(y[piece])
         scores.in_sample[piece] = in_sample
     scores.needs_refit[:] |= ~(pareto_k <= good_k(draws.sigma.size))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import special
 
 from bayesreg.inference.draws import Draws
@@ -28,7 +27,7 @@ from bayesreg.linalg import (
 )
 from bayesreg.model import log_marginal
 from bayesreg.runtime import Array, blocks, require_memory, tracked
-from bayesreg.statistics import Mixture
+from bayesreg.statistics import Mixture, good_k, smoothed_weights
 
 # A row's importance weights have a Pareto tail index near its leverage.
 HIGHEST_LEVERAGE = 0.3
@@ -146,15 +145,11 @@ def _at_own_scales(
     held_out, _, unsafe = conditionals(row, terms, spec.scales, log_ratio, np.ones(count), dof)
     densities = held_out.log_components(np.zeros(1))
     gain = log_marginal(spec.scales, log_ratio, terms.log_det, terms.misfit, dof) - before
-    log_weights, pareto_k = array_stats.psislw(untied(densities - gain), r_eff=1.0, axis=-1)
+    log_weights, pareto_k = smoothed_weights(untied(gain - densities))
     if unsafe.mean() > 0.01 or not pareto_k[0] <= good_k(count):
         return None
     mixture = replace(held_out, weights=np.exp(log_weights[0]))
     return HeldOut.of(special.logsumexp(log_weights + densities), mixture)
-
-
-def good_k(draws: int) -> float:
-    return min(1 - 1 / np.log10(draws), 0.7) if draws else 0.7
 
 
 def untied(values: Array) -> Array:

@@ -20,7 +20,8 @@ class LooResult(ELPDDataLOO):
     Attributes
     ----------
     elpd, se, elpd_i, p, pareto_k
-        As in ArviZ. ``pareto_k`` is 0 for a row that was scored exactly, or by a refit.
+        As in ArviZ. ``pareto_k`` is 0 for a row that was scored exactly or by a refit, or whose
+        importance weights are so nearly equal that their tail cannot matter.
     r2, r2_se : float, or Series by target
         ``1 - SSE / SSE0``, against predicting each row by the mean of the others.
     auc : float

@@ -6,8 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
-from scipy import special
 
 from bayesreg.inference.bayesian import BayesianFit
 from bayesreg.inference.draws import Draws, Run
@@ -15,7 +13,6 @@ from bayesreg.inference.loo.by_group import group_scores
 from bayesreg.inference.loo.conditionals import LooScores, exact_scores
 from bayesreg.inference.loo.pointwise import (
     affordable_draws,
-    good_k,
     needs_integration,
     pointwise,
     untied,
@@ -31,8 +28,11 @@ from bayesreg.statistics import (
     cross_validated_se,
     crowding,
     diagnose,
+    good_k,
     leave_one_out_baseline,
+    log_row_sums,
     r2_terms,
+    smoothed_weights,
 )
 
 _MOST_CELLS = 2e7
@@ -100,8 +100,8 @@ def _psis_scores(
     for _, found in pointwise(fit.spec, fit.data.rows, draws, target, integrated, rng):
         given, reweighted, refit, rescales = found
         densities = untied(given.held_out.log_components(np.zeros(len(refit))))
-        log_weights, pareto_k = array_stats.psislw(densities, r_eff=efficiency, axis=-1)
-        log_density = special.logsumexp(log_weights + densities, axis=1)
+        log_weights, pareto_k = smoothed_weights(-densities, efficiency)
+        log_density = log_row_sums(log_weights + densities)
         pareto_k[list(reweighted)] = 0.0
         refit = refit | ~(pareto_k <= good_k(count))
         scores = LooScores.of(given, log_density, np.exp(log_weights), refit, rescales)

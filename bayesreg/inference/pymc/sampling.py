@@ -107,7 +107,7 @@ def _sample(
                 chains=sampling.chains,
                 cores=cores,
                 blas_cores=None,
-                random_seed=np.random.default_rng(sampling.seed),
+                random_seed=np.random.Generator(np.random.SFC64(sampling.seed)),
                 model=model,
                 trace=trace,
                 compute_convergence_checks=False,

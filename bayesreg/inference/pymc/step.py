@@ -72,6 +72,9 @@ class WholeModelStep(KernelStep):
     def update(self, point: Point) -> Point:
         return next(self._points)
 
+    def step(self, point: Any) -> tuple[Any, list[dict[str, Any]]]:
+        return self.update(point), [{}]  # it is the whole point, and our trace reads it by name
+
     def _run(self, total: int) -> Iterator[Point]:
         states = [kernel.start(self.rng) for kernel in self.kernels]
         size = max(1, int(_BATCH_SECONDS / max(kernel.seconds_per_draw for kernel in self.kernels)))

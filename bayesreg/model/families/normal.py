@@ -31,7 +31,7 @@ class Normal(Family):
         return special.ndtr((y - eta) / noise.sigma)
 
     def draw(self, eta: Array, noise: Noise, rng: Generator) -> Array:
-        return rng.normal(eta, noise.sigma)
+        return eta + noise.sigma * rng.standard_normal(np.broadcast(eta, noise.sigma).shape)
 
     def variance(self, eta: Any, noise: Noise) -> Any:
         return noise.sigma**2

@@ -7,14 +7,32 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
 from bayesreg.model.priors.base import Prior
 from bayesreg.runtime import Array
 
 # The density has a pole at 0, where the local variance has no proper conditional law.
 _SMALLEST_RATE = 1e-200
-_SERIES = np.array([-((-1) ** k) / (k * math.factorial(k)) for k in range(1, 32)])
 _LOG_NORMALISER = 0.5 * math.log(2.0 * math.pi**3)
+_REACH, _PIECES_TO_A_UNIT, _DEGREE = 40.0, 2, 8  # in the log of the rate
+
+
+def _log_density_pieces() -> Array:
+    """Polynomials for ``log(exp(rate) E1(rate))``, each on [-1, 1] and accurate to about 1e-12."""
+    nodes = np.polynomial.chebyshev.chebpts1(_DEGREE + 1)
+    starts = np.arange(-_REACH, _REACH, 1 / _PIECES_TO_A_UNIT)
+    rates = np.exp(starts + (nodes[:, None] + 1) / (2 * _PIECES_TO_A_UNIT))
+    small = np.minimum(rates, 100.0)
+    values = np.where(
+        rates < 100,
+        np.exp(small) * special.exp1(small),
+        special.hyperu(1, 1, np.maximum(rates, 100)),
+    )
+    return np.ascontiguousarray(np.linalg.solve(np.vander(nodes), np.log(values)).T)
+
+
+_PIECES = _log_density_pieces()
 
 
 class HalfCauchyMixing(NamedTuple):
@@ -41,23 +59,16 @@ class HalfCauchyMixing(NamedTuple):
                     return 1.0 / precision
 
     def log_density(self, standardised: float) -> float:
-        # exp(rate) E1(rate), by series or continued fraction (Abramowitz and Stegun 5.1.11, 5.1.22)
-        rate = max(0.5 * standardised * standardised, _SMALLEST_RATE)
-        if rate < 4.0:
-            integral, power = -np.euler_gamma - math.log(rate), 1.0
-            for order in range(_SERIES.size):
-                power *= rate
-                term = _SERIES[order] * power
-                integral += term
-                if abs(term) < 1e-13:
-                    break
-            return rate + math.log(integral) - _LOG_NORMALISER
-        # The fraction's two sides are kept apart, since a chain of divisions is slow.
-        inverse, above, below = 1.0 / rate, 0.0, 1.0
-        for depth in range(4 + int(64.0 * inverse), 0, -1):
-            lower = (1.0 + (2.0 * depth + 1.0) * inverse) * below - above
-            above, below = (depth * inverse) ** 2 * below, lower
-        return -math.log(rate * (1.0 + inverse - above / below)) - _LOG_NORMALISER
+        log_rate = math.log(max(0.5 * standardised * standardised, _SMALLEST_RATE))
+        if log_rate <= -_REACH:
+            return math.log(-np.euler_gamma - log_rate) - _LOG_NORMALISER
+        place = (log_rate + _REACH) * _PIECES_TO_A_UNIT
+        if not place < len(_PIECES):
+            return -log_rate - _LOG_NORMALISER
+        piece, total = int(place), 0.0
+        for power in range(_DEGREE + 1):
+            total = total * (2.0 * (place - piece) - 1.0) + _PIECES[piece, power]
+        return total - _LOG_NORMALISER
 
 
 @dataclass(frozen=True, kw_only=True)
