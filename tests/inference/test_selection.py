@@ -2,12 +2,13 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
 
 import bayesreg as br
-from tests.cases import BAYESIAN, FAMILIES, dated, draw_family, grouped, seeded
+from tests.cases import BAYESIAN, FAMILIES, dated, draw_family, seeded
 
 
 @pytest.mark.parametrize("model", BAYESIAN)
@@ -68,11 +69,11 @@ def test_noise_gives_no_column_and_no_optimism():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_factor_enters_whole_in_every_family(family):
-    table, rng = grouped(900, 6, sd=1.5), np.random.default_rng(1)
-    y = draw_family(family, (table.pop("y").to_numpy() - 5) / 2, rng)
-    table = table.assign(
-        noise=rng.standard_normal(900), useless=rng.choice(list("abcdefghijklmno"), 900)
-    )
+    rng = np.random.default_rng(1)
+    x, noise = rng.standard_normal((2, 300))
+    levels, useless = rng.integers(6, size=300), rng.choice(list("abcdefghijklmno"), 300)
+    table = pd.DataFrame({"noise": noise, "useless": useless, "g": pd.Categorical(levels), "x": x})
+    y = draw_family(family, 0.6 * x + np.linspace(-1.2, 1.2, 6)[levels], rng)
     result = br.BayesianRidge(family=family, random_state=0).fit(table, y).select()
     assert set(result.ranking[:2]) == {"g", "x"} and result.metric == "log score"
     assert {"noise", "useless"}.isdisjoint(result.features)
