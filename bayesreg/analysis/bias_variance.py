@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesreg.estimators.point import path_model
+from bayesreg.estimators.paths import path_model
 from bayesreg.estimators.ridge import Ridge
 from bayesreg.inputs import by_feature, non_negative, one_of, positive, unpack
 from bayesreg.linalg import Design, row_squares

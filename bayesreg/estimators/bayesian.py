@@ -12,7 +12,7 @@ from bayesreg.estimators.base import Estimator, fit_of, read_for
 from bayesreg.estimators.point import PointEstimator, keywords_of
 from bayesreg.estimators.report import contrast_frame, interval_frame, scales_frame, summary_frame
 from bayesreg.estimators.short_list import ShortList
-from bayesreg.inference import BayesianFit, Run, converged_run, diagnostics, fit_posterior, search
+from bayesreg.inference import BayesianFit, converged_run, diagnostics, fit_posterior, search
 from bayesreg.inputs import (
     FROM_FORMULA,
     Data,
@@ -99,7 +99,7 @@ class BayesianEstimator(Estimator[BayesianFit]):
             power = self._prior.exponent
             formula = " / ".join(name + "^2" * (power == 2) for name in names[1:])
             require_agreement(names[0], ratio, (sigma / scale) ** power, formula)
-        sampling = _sampling(self.random_state, self.draws, self.chains)
+        sampling = _read_sampling(self.random_state, self.draws, self.chains)
         given = getattr(self, self._ratio_name, None) or scale
         model = self._model(data, self._prior_at(scale, ratio), sampling, given)
         is_dependent = one_of("dependence", self.dependence, "auto", "none") == "auto"
@@ -354,26 +354,20 @@ class BayesianEstimator(Estimator[BayesianFit]):
         from bayesreg.inference.tree import build_tree, stride_for
 
         by_nuts = one_of("sampler", sampler, "gibbs", "nuts") == "nuts"
-        fit, pointwise, stride = self._proper, one_of("pointwise", pointwise, True, False), 1
-        if pointwise and fit.spec.is_exact and not by_nuts:  # independent draws need no thinning
-            _, usual, count = fit.model.method
-            length = usual if draws is None else whole("draws", draws, 1)
-            stride = stride_for(
-                fit, length * (count if chains is None else whole("chains", chains, 1))
-            )
-            draws = max(length // stride, 1) if stride > 1 else draws
-        run, seed = self._run((random_state, draws, chains), by_nuts)
-        return build_tree(fit, run, seed, pointwise, stride)
+        pointwise, fit = one_of("pointwise", pointwise, True, False), self._proper
+        sampling, stride = self._sampling(random_state, draws, chains), 1
+        if pointwise and fit.spec.is_exact and not by_nuts:  # make only the draws that are kept
+            stride = stride_for(fit, sampling.draws * sampling.chains)
+            sampling = sampling._replace(draws=max(sampling.draws // stride, 1))
+        is_new = by_nuts or any(one is not None for one in (random_state, draws, chains))
+        if is_new or (run := fit.run) is None:
+            run = converged_run(fit.spec, sampling, fit.data.rows if by_nuts else None)
+        return build_tree(fit, run, sampling.seed, pointwise, stride)
 
-    def _run(self, asked: tuple[Any, Any, Any], by_nuts: bool = False) -> tuple[Run, int]:
-        """The fit's draws, or new ones if a seed, draws or chains are asked for, and the seed."""
-        fit, own = self._proper, self.fit_.model.method
-        sampling = _sampling(
-            *(old if new is None else new for old, new in zip(own, asked, strict=True))
-        )
-        if fit.run is not None and not by_nuts and all(new is None for new in asked):
-            return fit.run, sampling.seed
-        return converged_run(fit.spec, sampling, fit.data.rows if by_nuts else None), sampling.seed
+    def _sampling(self, *asked: Any) -> Sampling:
+        """The fit's seed, draws and chains, except where others are asked for."""
+        pairs = zip(self.fit_.model.method, asked, strict=True)
+        return _read_sampling(*(old if new is None else new for old, new in pairs))
 
     def predict_draws(
         self,
@@ -409,8 +403,8 @@ class BayesianEstimator(Estimator[BayesianFit]):
         levels = (
             None if new.rows.unseen is None else fit.data.schema.level_numbers(unpack(X, "X"), name)
         )
-        run, seed = self._run((None, None, None))
-        seed = seed if random_state is None else read_seed(random_state)
+        run = fit.run or converged_run(fit.spec, fit.model.method)
+        seed = self._sampling(random_state, None, None).seed
         values = fit.draws_for(fit.dated(new), run, seed, of_mean=of_mean, levels=levels)
         coords = {
             "chain": range(len(values)),
@@ -484,7 +478,7 @@ def _dated(describe: Callable[[BayesianFit, Rows], Array]) -> Callable[[Bayesian
     return lambda fit, new: describe(fit, fit.dated(new))
 
 
-def _sampling(random_state: Any, draws: Any, chains: Any) -> Sampling:
+def _read_sampling(random_state: Any, draws: Any, chains: Any) -> Sampling:
     return Sampling(read_seed(random_state), whole("draws", draws, 1), whole("chains", chains, 1))
 
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesreg.estimators.point import PointEstimator, path_of
+from bayesreg.estimators.paths import path_of
+from bayesreg.estimators.point import PointEstimator
 from bayesreg.inputs import Data, read_by_column
 from bayesreg.model import LaplacePrior, Model
 

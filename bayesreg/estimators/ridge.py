@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bayesreg.estimators.point import PointEstimator, path_of
+from bayesreg.estimators.paths import path_of
+from bayesreg.estimators.point import PointEstimator
 from bayesreg.model import NormalPrior
 
 if TYPE_CHECKING:

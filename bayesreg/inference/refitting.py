@@ -13,6 +13,8 @@ from bayesreg.model import Model, Sampling
 from bayesreg.runtime import Indices, nested
 
 REFIT_DRAWS = 1000
+_BATCHES, _ALWAYS_ONE_BY_ONE, _MOST_FLOPS = 10, 50, 1e12
+_DECOMPOSITIONS_IN_A_RUN = 100  # about what a short chain costs
 
 
 def short_model(fit: BayesianFit, draws: int, *label: int) -> Model[Sampling]:
@@ -40,3 +42,12 @@ def refit_without(fit: BayesianFit, rows: Indices, draws: int, *label: int) -> B
     data = fit.data.only(np.delete(np.arange(len(fit.data)), rows))
     with as_refit():
         return posterior_from(model, data, *design_of(model, data.rows), None)
+
+
+def in_batches(fit: BayesianFit, rows: Indices) -> list[Indices]:
+    """The rows to leave out of each refit: one at a time, unless that would take many minutes."""
+    short, long = sorted([len(fit.data), fit.design.width])
+    flops = short**2 * (long + 4 * short) * (1 if fit.spec.is_exact else _DECOMPOSITIONS_IN_A_RUN)
+    if len(rows) <= max(_ALWAYS_ONE_BY_ONE, _MOST_FLOPS / flops) or not fit.data.rows.in_memory:
+        return list(rows[:, None])
+    return [rows[first::_BATCHES] for first in range(_BATCHES)]

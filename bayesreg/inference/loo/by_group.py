@@ -53,8 +53,6 @@ def group_scores(fit: BayesianFit, groups: Indices) -> tuple[list[LooScores], Ar
     rows, design = fit.data.rows, fit.design
     rows.require_in_memory()
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    if len(members) < 2:
-        raise ValueError("groups has only one group, so there is nothing to predict it from.")
     sizes, shares = np.bincount(groups), np.bincount(groups, rows.precisions) / design.totals.weight
     is_quick = (shares <= _LARGEST_SHARE) & (sizes <= min(_LARGEST_BLOCK, design.dof - 3))
     if isinstance(design, LevelDesign):

@@ -15,7 +15,7 @@ from bayesreg.inference.loo.pointwise import affordable_draws, untied
 from bayesreg.inference.posterior.family import FamilyPosterior
 from bayesreg.inference.posterior.family_mixture import FamilyMixture
 from bayesreg.inference.posterior.lines import Lines
-from bayesreg.inference.refitting import REFIT_DRAWS, refit_without
+from bayesreg.inference.refitting import REFIT_DRAWS, in_batches, refit_without
 from bayesreg.linalg import stretch
 from bayesreg.runtime import Array, Indices, blocks, nested, require_memory, tracked
 from bayesreg.statistics import good_k, log_row_sums, smoothed_weights
@@ -102,8 +102,6 @@ def family_scores(fit: BayesianFit, groups: Indices | None) -> tuple[LooScores, 
     )
     pareto_k, y = np.empty(len(rows)), posterior.observed(rows)
     if groups is not None:
-        if not groups.max():
-            raise ValueError("groups has only one group, so there is nothing to predict it from.")
         joint = np.zeros((groups.max() + 1, draws.sigma.size))
         for part in weighed(fit, draws, needs_line, rng):
             np.add.at(joint, groups[part.rows], part.densities)
@@ -118,14 +116,16 @@ def family_scores(fit: BayesianFit, groups: Indices | None) -> tuple[LooScores, 
         scores.error[piece], scores.pit[piece] = y[piece] - mixture.mean(), mixture.cdf(y[piece])
         scores.in_sample[piece] = in_sample
     scores.needs_refit[:] |= ~(pareto_k <= good_k(draws.sigma.size))
-    units = np.arange(len(rows)) if groups is None else groups
-    failed = np.unique(units[scores.needs_refit])
+    if groups is None:
+        failed = in_batches(fit, np.flatnonzero(scores.needs_refit))
+    else:
+        failed = [np.flatnonzero(groups == one) for one in np.unique(groups[scores.needs_refit])]
     if groups is not None and len(failed) > _MOST_REFITTED_GROUPS:
         raise ValueError(
             f"Each of {len(failed):,} groups would need a refit. Use bayesreg.nested_cv(model, "
             "..., groups=...), which leaves out many at a time."
         )
-    for own, density, mixture, observed in refitted(fit, units, failed):
+    for own, density, mixture, observed in refitted(fit, failed):
         scores.log_density[own], scores.error[own] = density, observed - mixture.mean()
         scores.pit[own], scores.needs_refit[own], pareto_k[own] = mixture.cdf(observed), True, 0.0
     method = "PSIS with the coefficients integrated out" if needs_line.any() else "PSIS"
@@ -133,12 +133,12 @@ def family_scores(fit: BayesianFit, groups: Indices | None) -> tuple[LooScores, 
 
 
 def refitted(
-    fit: BayesianFit, units: Indices, chosen: Indices
+    fit: BayesianFit, batches: list[Indices]
 ) -> Iterator[tuple[Indices, Array, FamilyMixture, Array]]:
-    """Each chosen unit's rows, with their log densities, law and y under a fit without them."""
-    for unit in tracked(chosen.tolist(), len(chosen), "Refitting"):
-        left_out = fit.data.rows[rows := np.flatnonzero(units == unit)]
-        other = refit_without(fit, rows, REFIT_DRAWS, 3, unit).posteriors[0]
+    """Each batch of rows, with their log densities, law and y under a fit without them."""
+    for rows in tracked(batches, len(batches), "Refitting"):
+        left_out = fit.data.rows[rows]
+        other = refit_without(fit, rows, REFIT_DRAWS, 3, int(rows[0])).posteriors[0]
         with nested():
             density = other.log_predictive(left_out)
         yield rows, density, other.predictive(left_out), other.observed(left_out)
@@ -154,9 +154,10 @@ def row_values(
         densities[piece], replicates[piece] = own, mixture.draw_components(rng)
     replicates += posterior.origin(rows)
     chosen = np.flatnonzero(influence.rescales & integrated)
-    for (row,), density, mixture, observed in refitted(fit, np.arange(len(rows)), chosen):
-        shifted = mixture.draw_components(rng)[0] + (rows.y[row] - observed)
-        densities[row], replicates[row] = density, np.resize(shifted, draws.sigma.size)
+    for batch, density, mixture, observed in refitted(fit, in_batches(fit, chosen)):
+        shifted = mixture.draw_components(rng) + (rows.y[batch] - observed[:, None])
+        densities[batch] = density[:, None]
+        replicates[batch] = shifted[:, np.arange(draws.sigma.size) % shifted.shape[1]]
     return untied(densities), replicates
 
 

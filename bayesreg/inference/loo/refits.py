@@ -9,10 +9,17 @@ import numpy as np
 
 from bayesreg.inference.bayesian import BayesianFit, design_of, needed_run, posterior_of
 from bayesreg.inference.existence import is_improper
-from bayesreg.inference.refitting import REFIT_DRAWS, as_refit, short_model
+from bayesreg.inference.posterior.base import Posterior
+from bayesreg.inference.refitting import (
+    REFIT_DRAWS,
+    as_refit,
+    in_batches,
+    refit_without,
+    short_model,
+)
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import LevelDesign, Rows, designs_without
-from bayesreg.runtime import tracked
+from bayesreg.runtime import Indices, tracked
 from bayesreg.solvers import path_coefficients, solve_ridge
 from bayesreg.statistics import Mixture
 
@@ -37,6 +44,9 @@ def refits(
     chosen, rows = np.flatnonzero(marked.any(axis=1)), fit.data.rows
     if not len(chosen):
         return
+    if len(batches := in_batches(fit, chosen)) < len(chosen):
+        yield from _by_batches(fit, marked, batches)
+        return
     left_out, own_scales = rows[chosen].load(), rescales[chosen].any(axis=1)
     designs = designs_without(fit.design, rows, chosen, own_scales)
     if isinstance(fit.design, LevelDesign):
@@ -50,6 +60,15 @@ def refits(
             yield row, target, _score(spec, target, left_out[at : at + 1])
 
 
+def _by_batches(
+    fit: BayesianFit, marked: np.ndarray, batches: list[Indices]
+) -> Iterator[tuple[int, int, HeldOut]]:
+    for batch in tracked(batches, len(batches), "Refitting"):
+        posteriors = refit_without(fit, batch, REFIT_DRAWS, 3, int(batch[0])).posteriors
+        for at, target in np.argwhere(marked[batch]).tolist():
+            yield int(batch[at]), target, _held_out(posteriors[target], fit.data.rows[batch[[at]]])
+
+
 def _score(spec: Spec, target: int, left_out: Rows) -> HeldOut:
     design, sampling = spec.design, spec.model.method
     if is_improper(design, spec.scales, target):
@@ -61,7 +80,10 @@ def _score(spec: Spec, target: int, left_out: Rows) -> HeldOut:
         )
     with as_refit():
         run = needed_run(spec, sampling)
-    posterior = posterior_of(spec, run, target)
+    return _held_out(posterior_of(spec, run, target), left_out)
+
+
+def _held_out(posterior: Posterior, left_out: Rows) -> HeldOut:
     predictive = posterior.predictive(left_out)
     centred = replace(predictive, loc=predictive.loc - posterior.observed(left_out))
     return HeldOut.of(posterior.log_predictive(left_out)[0], centred)

@@ -67,12 +67,10 @@ class LooResult(ELPDDataLOO):
         return pd.concat([totals, r2.rename(lambda target: f"r2 {target}".strip())])
 
     def _lines(self) -> tuple[str, list[str]]:
-        refits = f", {len(self.refitted)} refitted" if len(self.refitted) else ""
-        notes = (
-            []
-            if self.method == "exact"
-            else [f"The largest Pareto k is {float(self.pareto_k.max()):.2f}."]
-        )
+        refits = f", {len(self.refitted):,} refitted" if len(self.refitted) else ""
+        notes = []
+        if not self.method.startswith("exact"):
+            notes.append(f"The largest Pareto k is {float(self.pareto_k.max()):.2f}.")
         if len(self.undefined):
             notes.append(
                 f"elpd leaves out the row(s) {listed(self.undefined)}, which have no held-out "

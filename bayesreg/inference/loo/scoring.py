@@ -20,6 +20,7 @@ from bayesreg.inference.loo.pointwise import (
 from bayesreg.inference.loo.refits import refits
 from bayesreg.inference.loo.result import LooResult, by_row
 from bayesreg.inference.posterior.exact import RidgePosterior
+from bayesreg.inference.refitting import in_batches
 from bayesreg.linalg import Geometry, map_geometry
 from bayesreg.runtime import Array, Indices
 from bayesreg.statistics import (
@@ -42,6 +43,8 @@ def leave_one_out(fit: BayesianFit, groups: Indices | None = None) -> LooResult:
     exact = [one for one in fit.posteriors if isinstance(one, RidgePosterior)]
     if fit.design.dof < 1 or fit.design.totals.n_rows < 2:
         raise ValueError("There are too few rows to leave one out.")
+    if groups is not None and not groups.max():
+        raise ValueError("groups has only one group, so there is nothing to predict it from.")
     count = 0 if exact or fit.run is None else fit.run.draws[0].sigma.size
     if not exact and count < 100:
         raise ValueError(f"loo() needs at least 100 draws, and the fit has {count}. Raise draws.")
@@ -121,7 +124,9 @@ def _result(
     groups: Indices | None,
 ) -> LooResult:
     elpd_i, errors, pit, in_sample, refitted, _ = scores
-    data = fit.data.outline
+    data, again = fit.data.outline, np.flatnonzero(refitted.any(axis=1))
+    if groups is None and (count := len(in_batches(fit, again))) < len(again):
+        method += f", except for refits in {count} batches"
     is_undefined = np.isnan(elpd_i).any(axis=1)
     dependence = Dependence(groups=groups)
     y, weights = data.rows.y, data.rows.precisions
@@ -154,7 +159,7 @@ def _result(
         pit=data.targets.labelled(pit, data.index),
         observed=data.targets.labelled(y, data.index),
         weights=pd.Series(weights, data.index),
-        refitted=data.index[refitted.any(axis=1)],
+        refitted=data.index[again],
         undefined=data.index[is_undefined],
         method=method,
     )
