@@ -1,8 +1,8 @@
 """The groups of the tree that have a value for each row. They are computed when first read."""
 
 import itertools
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -21,6 +21,8 @@ from bayesreg.inference.loo.result import by_row
 from bayesreg.inputs import Data
 from bayesreg.runtime import Array, require_memory
 
+_GROUPS = "log_likelihood", "posterior_predictive"
+
 
 def has_high_leverage(fit: BayesianFit) -> bool:
     if not fit.spec.reads_rows:
@@ -37,7 +39,7 @@ def row_groups(
     rows, values = {"obs": data.positions}, _RowValues(fit, draws, integrated, seed)
     coords = {"chain": np.arange(chains), "draw": np.arange(length), **rows, **data.targets.coords}
     shape, groups = tuple(map(len, coords.values())), {}
-    for name in "log_likelihood", "posterior_predictive":
+    for name in _GROUPS:
         array = deferred(partial(values.take, name), shape, values.dtype(name))
         groups[name] = xr.Dataset({"y": (list(coords), array)}, coords, {"pointwise": kind})
     constants = {
@@ -54,15 +56,19 @@ def row_groups(
 
 @dataclass(eq=False)
 class _RowValues:
-    """Each row's log density and a replicate of its y, for every draw. They are made together."""
+    """Each row's log density and a replicate of its y, for every draw."""
 
     fit: BayesianFit
     draws: list[Draws]
     integrated: bool
     seed: int
+    _known: dict[str, Array] = field(default_factory=dict)
 
     def take(self, group: str) -> Array:
-        return self._both[group]
+        if group not in self._known:
+            are_made_together = self.integrated or self.fit.spec.reads_rows
+            self._known |= self._make(_GROUPS if are_made_together else (group,))
+        return self._known[group]
 
     def dtype(self, group: str) -> type:
         """ArviZ tells counts by their type."""
@@ -70,32 +76,32 @@ class _RowValues:
             np.int64 if self.fit.model.family.is_discrete and group != "log_likelihood" else float
         )
 
-    @cached_property
-    def _both(self) -> dict[str, Array]:
+    def _make(self, groups: tuple[str, ...]) -> dict[str, Array]:
         fit, rng = self.fit, np.random.default_rng([self.seed, 1])
         require_memory(
-            2.0 * fit.data.rows.y.size * self.draws[0].sigma.size,
-            f"A density and a replicate for each of {len(fit.data):,} rows and every draw",
-            "Use model.loo(), which needs neither, or lower draws.",
+            1.0 * len(groups) * fit.data.rows.y.size * self.draws[0].sigma.size,
+            f"Holding a value for each of {len(fit.data):,} rows and every draw",
+            "Use model.loo(), which needs none, or lower draws.",
         )
-        if not fit.spec.reads_rows:
-            both = self._of_normal(rng)
-        else:
+        if fit.spec.reads_rows:
             from bayesreg.inference.loo.family import row_values
 
-            both = row_values(fit, self.draws[0], self.integrated, rng)
-        shape = *self.draws[0].sigma.shape, *fit.data.rows.y.shape
-        return {
-            name: fit.data.targets.squeezed(values.T.reshape(shape), -1).astype(
-                self.dtype(name), copy=False
+            made = dict(
+                zip(groups, row_values(fit, self.draws[0], self.integrated, rng), strict=True)
             )
-            for name, values in zip(("log_likelihood", "posterior_predictive"), both, strict=True)
-        }
+        else:
+            made = self._of_normal(groups, rng)
+        shape = *self.draws[0].sigma.shape, *fit.data.rows.y.shape
+        for name, values in made.items():
+            by_draw = fit.data.targets.squeezed(values.T.reshape(shape), -1)
+            made[name] = by_draw.astype(self.dtype(name), copy=False)
+        return made
 
-    def _of_normal(self, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _of_normal(self, groups: tuple[str, ...], rng: np.random.Generator) -> dict[str, Array]:
         """Targets x rows x draws."""
         fit, rows, count, reweighted = self.fit, self.fit.data.rows, self.draws[0].sigma.size, []
-        densities, replicates = (np.empty((len(self.draws), len(rows), count)) for _ in range(2))
+        made = {name: np.empty((len(self.draws), len(rows), count)) for name in groups}
+        densities, replicates = map(made.get, _GROUPS)
         marked, rescales = np.zeros((2, *rows.y.shape), dtype=bool)
         for target, one in enumerate(self.draws):
             own, tempering = rows, fit.temperings[target]
@@ -103,16 +109,19 @@ class _RowValues:
                 own = replace(rows, weights=1 / (1 / rows.precisions + tempering.ratio))
             for piece, found in pointwise(fit.spec, own, one, target, self.integrated, rng):
                 marked[piece, target], rescales[piece, target] = found.needs_refit, found.rescales
-                held_out = found.given.held_out
-                densities[target, piece] = held_out.log_components(np.zeros(len(found.rescales)))
-                replicates[target, piece] = held_out.draw_components(rng)
+                held_out, y = found.given.held_out, rows.y[piece, target]
+                if densities is not None:
+                    densities[target, piece] = untied(held_out.log_components(0 * y))
+                if replicates is not None:
+                    replicates[target, piece] = held_out.draw_components(rng) + y[:, None]
                 reweighted += [(row, target, scores) for row, scores in found.reweighted.items()]
         for row, target, scores in itertools.chain(reweighted, refits(fit, marked, rescales)):
-            densities[target, row], error, _, mixture = scores
-            replicates[target, row] = -error if mixture is None else mixture.draw(rng, count)
-        replicates += rows.y.T[..., None]
-        untied(densities.reshape(-1, count))
-        return densities, replicates
+            assert densities is not None and replicates is not None  # as the rows are integrated
+            density, error, _, mixture = scores
+            densities[target, row] = untied(np.full((1, count), density))[0]
+            noise = -error if mixture is None else mixture.draw(rng, count)
+            replicates[target, row] = rows.y[row, target] + noise
+        return made
 
 
 def _label_text(data: Data) -> np.ndarray:
