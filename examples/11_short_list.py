@@ -22,5 +22,5 @@ print(f"\nKeeping {short.size} of {X.shape[1]} columns. Their effects on the log
 print((short.coef * X[short.features].std()).round(2).to_string())
 
 ax = br.plots.selection(short)
-ax.set_title(f"{short.size} of {X.shape[1]} columns predict about as well as all of them")
+ax.set_title(f"{short.size} of {X.shape[1]} columns give most of the gain over no column")
 ax.figure.savefig(figures / "11_short_list.png")

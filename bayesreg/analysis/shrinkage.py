@@ -136,9 +136,8 @@ def _describe(
     else:
         posterior = fit.posteriors[target]
         if isinstance(posterior, RidgePosterior):
-            factor = posterior.rule.weights @ _ridge_factors(
-                basis, posterior.design.k * np.exp(posterior.rule.nodes)
-            )
+            lams = posterior.design.k * np.exp(posterior.rule.nodes)
+            factor = posterior.rule.weights @ _ridge_factors(basis, lams)
             # Every factor falls as lam rises, so the quantiles of lam give theirs.
             bounds = _ridge_factors(basis, np.exp(posterior.log_lam_quantile(tails[::-1])))
             df, df_bounds = factor.sum(), bounds.sum(axis=1)

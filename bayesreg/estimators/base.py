@@ -285,9 +285,8 @@ class Estimator[F: Fit](RegressorMixin, BaseEstimator, ABC):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         shows_diagram = get_config()["display"] == "diagram"
-        return {"text/plain": repr(self)} | (
-            {"text/html": self._repr_html_()} if shows_diagram else {}
-        )
+        html = {"text/html": self._repr_html_()} if shows_diagram else {}
+        return {"text/plain": repr(self), **html}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

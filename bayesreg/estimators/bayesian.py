@@ -17,6 +17,7 @@ from bayesreg.inputs import (
     FROM_FORMULA,
     Data,
     FittedPenalty,
+    level_numbers,
     non_negative,
     one_of,
     positive,
@@ -400,9 +401,9 @@ class BayesianEstimator(Estimator[BayesianFit]):
 
         fit, name, of_mean = self._proper, type(self).__name__, _is_mean(kind)
         new = read_for(fit, X, None, self._precisions(sample_weight), name, offset)
-        levels = (
-            None if new.rows.unseen is None else fit.data.schema.level_numbers(unpack(X, "X"), name)
-        )
+        levels = None
+        if new.rows.unseen is not None:
+            levels = level_numbers(fit.data.schema, unpack(X, "X"), name)
         run = fit.run or converged_run(fit.spec, fit.model.method)
         seed = self._sampling(random_state, None, None).seed
         values = fit.draws_for(fit.dated(new), run, seed, of_mean=of_mean, levels=levels)

@@ -94,9 +94,8 @@ class PointEstimator(Estimator[PointFit]):
     def _method(self, targets: Targets) -> GivenPenalty | Tuning:
         lam, name, rule = self.lam, self._prior.scale_name, one_of("rule", self.rule, "min", "1se")
         sigma, scale = self._sigma(), self._given(name)
-        if (self.sigma is not None if scale is None else sigma is None) and (
-            lam is None or np.ndim(lam)
-        ):
+        lacks_one = self.sigma is not None if scale is None else sigma is None
+        if lacks_one and (lam is None or np.ndim(lam)):
             raise ValueError(
                 f"sigma and {name} set the penalty only together, as {self._bridge}. "
                 "Give both, or lam, or neither to tune it."

@@ -26,9 +26,9 @@ class ShortList:
         The names of the columns, in the order in which they entered.
     size : int
         The fewest columns whose held-out score is within one standard error of the whole model's.
-        If no size is, it is the length of ``ranking``. If the best size beats both the whole model
-        and the empty one by three standard errors, it takes the whole model's place. The printed
-        result says which.
+        The best size takes the whole model's place if no size comes that near it, or if the best
+        size beats both it and the empty model by three standard errors. The printed result says
+        which.
     features : list
         The first ``size`` of ``ranking``.
     curve : DataFrame
@@ -68,17 +68,7 @@ class ShortList:
                 "diff_se": search.dependence.mean_se(gains),
             }
         ).rename_axis("size")
-        best = int(scores[:-1].argmax())
-        leads = losses[:, [0, -1]] - losses[:, [best]]  # over no column, and over all of them
-        if beats := all(leads.mean(axis=0) > _CLEAR_GAIN * search.dependence.mean_se(leads)):
-            gains = gains - gains[:, [best]]
-        is_near = gains.mean(axis=0) + search.dependence.mean_se(gains) >= -1e-9
-        size = int(is_near.argmax()) if is_near.any() else len(ranking)
-        aim = f"the best size, {best}, which clearly beats it" if beats else "it"
-        names = listed(ranking[:size], 10) or "none is needed"
-        verdict = f"{size} column(s) come within one standard error of {aim}: {names}."
-        if not (is_near.any() or size == fit.data.schema.width):
-            verdict = f"Even {size} columns fall clearly short of it. Raise max_size."
+        size, verdict = _suggestion(search, ranking)
         return cls(
             ranking,
             size,
@@ -164,3 +154,24 @@ class ShortList:
 
     def _repr_html_(self) -> str:
         return to_html(self.summary().round(3))
+
+
+def _suggestion(search: Ranking, ranking: list[Hashable]) -> tuple[int, str]:
+    """The smallest size near the whole model, or else near the best size, and a sentence on it."""
+    losses, mean_se = search.losses, search.dependence.mean_se
+
+    def near(rival: int) -> np.ndarray:
+        gains = losses[:, [rival]] - losses[:, :-1]
+        return gains.mean(axis=0) + mean_se(gains) >= -1e-9 * np.abs(losses[:, 0]).mean()
+
+    best = int(losses[:, :-1].mean(axis=0).argmin())
+    leads = losses[:, [0, -1]] - losses[:, [best]]  # over no column, and over all of them
+    rival, aim, advice = best, f"the best size, {best}, which clearly beats it", ""
+    if not near(-1).any():
+        aim, advice = f"the best size, {best}", " No size comes that near the whole model."
+        advice += " Raise max_size." * (best > 0.8 * len(ranking))
+    elif not all(leads.mean(axis=0) > _CLEAR_GAIN * mean_se(leads)):
+        rival, aim = -1, "it"
+    size = int(near(rival).argmax())
+    names = listed(ranking[:size], 10) or "none is needed"
+    return size, f"{size} column(s) come within one standard error of {aim}: {names}.{advice}"

@@ -250,9 +250,8 @@ def _table(entries: dict[Hashable, _Entry], target: int) -> pd.DataFrame:
     table["r2_diff_se"] = np.max(
         [one.r2_se(influence - influence[:, order[:1]], 0.0) for one in scores], axis=0
     )
-    return table.set_axis(names).iloc[order][
-        _COLUMNS + ["auc"] * bool(table["auc"].notna().any()) + (_ELPD_COLUMNS if densities else [])
-    ]
+    shown = _COLUMNS + ["auc"] * bool(table["auc"].notna().any()) + _ELPD_COLUMNS * bool(densities)
+    return table.set_axis(names).iloc[order][shown]
 
 
 def _arviz_table(densities: Array) -> pd.DataFrame:

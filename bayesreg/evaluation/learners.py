@@ -118,9 +118,8 @@ class OwnLearner(Learner):
             inner.setting(estimator.cv)
         self.model = model = replace(clone(estimator).to_model(sample.data), gap=inner.gap)
         self.selects = is_tuned and not model.prior.is_normal
-        if is_tuned and not (
-            model.reads_rows() or (sample.data.rows.in_memory and is_sparse(sample.data.rows.X))
-        ):
+        has_sparse_rows = sample.data.rows.in_memory and is_sparse(sample.data.rows.X)
+        if is_tuned and not (model.reads_rows() or has_sparse_rows):
             # This grid is chosen with the test rows, so only naive_r2 uses it.
             is_known = ~np.isnan(sample.data.rows.y).any(axis=1)
             known = sample.data if is_known.all() else sample.data[np.flatnonzero(is_known)]

@@ -90,18 +90,15 @@ def pool(
         learner.selects,
     )
     gains = tests.total(own * (y - baseline) * (means - baseline)) if forward else None
-    numbers = _numbers(scores, gains) | {
-        "mse": np.nansum(scores.losses, axis=0) / (own.T @ is_scored)[0]
-    }
+    numbers = _numbers(scores, gains)
+    numbers["mse"] = np.nansum(scores.losses, axis=0) / (own.T @ is_scored)[0]
     extras = _fitted_values(sample, outcomes, fold_labels)
-    if (hindsight := learner.hindsight_mse(folds, outcomes)) is not None and np.array_equal(
-        weights, data.rows.precisions
-    ):
+    hindsight = learner.hindsight_mse(folds, outcomes)
+    if hindsight is not None and np.array_equal(weights, data.rows.precisions):
         null = scores.baseline_losses.sum(axis=0) / own.sum()
         numbers["naive_r2"] = r2_terms(hindsight[None], null[None])[0]
-    if (
-        forecasts := _gathered(outcomes, "forecasts")
-    ) is not None and scores.log_densities is not None:
+    forecasts = _gathered(outcomes, "forecasts")
+    if forecasts is not None and scores.log_densities is not None:
         lower, upper, _, crps = np.moveaxis(forecasts, -1, 0)
         for name, values in {"coverage": (lower <= y) & (y <= upper), "crps": crps}.items():
             numbers[name] = np.mean(values, axis=0, where=is_scored)

@@ -225,9 +225,8 @@ def _score_weights(weights: Any, sample: Sample) -> Array | None:
     if weights is None:
         return None
     weights = sample.aligned(weights, "score_weight")
-    if weights.shape[1] > 1 or not (
-        np.isfinite(weights).all() and weights.min() >= 0 < weights.max()
-    ):
+    are_usable = np.isfinite(weights).all() and weights.min() >= 0 < weights.max()
+    if weights.shape[1] > 1 or not are_usable:
         raise ValueError("score_weight must be one finite, non-negative number for each row.")
     return weights[:, 0]
 

@@ -38,13 +38,10 @@ def completed_groups(
         for name, one in posterior.data_vars.items()
     }
     prior["r2"] = variable(later.prior_r2, samples | by_target)
-    extras = {"r2": variable(later.r2, samples | by_target)} | {
-        name: variable(
-            partial(later.free_variable, name),
-            samples | by_target | {dim: len(labels[dim]) for dim in dims},
-        )
-        for name, dims in dims_of.items()
-    }
+    extras = {"r2": variable(later.r2, samples | by_target)}
+    for name, dims in dims_of.items():
+        own = {dim: len(labels[dim]) for dim in dims}
+        extras[name] = variable(partial(later.free_variable, name), samples | by_target | own)
     sigmas = [float(f"{sigma:.4g}") for sigma in spec.y_units]
     note = "The fit at the centre of X is held at the mean of y, and unpenalised slopes at 0."
     if sigma_is_free(spec.scales):

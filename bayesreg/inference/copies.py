@@ -101,8 +101,7 @@ def _distinct(X: Array, y: Array, most: int) -> Indices | None:
         copies = copies[row_squares(X[copies] - X[first]) <= 1]
         if len(copies) > 1:  # among close neighbours, as in spectra, nearness proves nothing
             squares = row_squares(X - X[first])
-            copies = copies[
-                squares[copies] * _APART**2 <= np.delete(squares, copies).min(initial=np.inf)
-            ]
+            nearest_other = np.delete(squares, copies).min(initial=np.inf)
+            copies = copies[squares[copies] * _APART**2 <= nearest_other]
         remaining = np.setdiff1d(remaining, copies, assume_unique=True)
     return np.array(firsts)

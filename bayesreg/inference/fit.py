@@ -87,9 +87,8 @@ class Fit(ABC):
         else:
             slopes, rows = np.zeros(self.coef.T.shape), self.data.rows
             slopes[features] = coef
-            squares = rows.precisions @ row_squares(
-                centred_product(rows.X, totals.x_centre, slopes)
-            )
+            fitted = centred_product(rows.X, totals.x_centre, slopes)
+            squares = rows.precisions @ row_squares(fitted)
         return math.sqrt(squares / totals.weight / len(self.coef))
 
     def importances(self) -> Array:

@@ -35,9 +35,8 @@ def to_point(
     point = spec.prior.point_values(states.theta[:, own] / unit, local, scale * multipliers)
     if spec.hierarchy is not None:
         point["multiplier_log__"] = np.log(states.multipliers)
-        point["unit_effect"] = states.theta[:, levels] / (
-            unit * scale * np.sqrt(states.local[:, levels])
-        )
+        sds = unit * scale * np.sqrt(states.local[:, levels])
+        point["unit_effect"] = states.theta[:, levels] / sds
     design = spec.of_target(target).design
     if isinstance(states, FamilyState):
         flat = states.flat

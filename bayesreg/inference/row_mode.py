@@ -135,9 +135,8 @@ class _Solver:
             own.penalised if design.totals.centred else -1,
         )
         norms = self.ascent.norms
-        self._units = path.accuracy * (
-            norms if self.family.is_normal else np.minimum(norms / math.sqrt(len(X)), 1.0)
-        )
+        sizes = norms if self.family.is_normal else np.minimum(norms / math.sqrt(len(X)), 1.0)
+        self._units = path.accuracy * sizes
         self.lam = np.inf
         if self.is_bounded.any():
             self.solve(np.inf)

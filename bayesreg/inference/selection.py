@@ -120,9 +120,8 @@ def _forward(fit: BayesianFit, size: int) -> tuple[list[int], list[Projected]]:
     )
     means = fit.mean(rows)[:, 0] - totals.y_centre.mean
     X = totals.x_centre.deviations(np.asarray(rows.X))
-    is_used = np.isin(np.arange(X.shape[1]), [*scaling.penalised, *scaling.unpenalised]) | (
-        fit.reported[0][0] != 0
-    )
+    is_used = np.isin(np.arange(X.shape[1]), [*scaling.penalised, *scaling.unpenalised])
+    is_used |= fit.reported[0][0] != 0
     is_used &= totals.x_squares > 0
     units = is_used / np.where(is_used, fit.model.effect_units(totals), 1.0)
     X *= units

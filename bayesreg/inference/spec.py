@@ -81,9 +81,8 @@ class Spec:
         """The penalised columns that have the estimator's prior, and the others, of factors."""
         if self.hierarchy is None:
             return slice(None), np.empty(0, np.intp)
-        is_level = np.array([term.is_factor for term in self.hierarchy.terms])[
-            self.hierarchy.of_column
-        ]
+        is_factor = np.array([term.is_factor for term in self.hierarchy.terms])
+        is_level = is_factor[self.hierarchy.of_column]
         return np.flatnonzero(~is_level), np.flatnonzero(is_level)
 
     def by_column(self, multipliers: Any, columns: Selection = slice(None)) -> Any:
@@ -126,9 +125,8 @@ class Spec:
         loads = variances / np.where(is_level, *self.family.reach[::-1]) ** 2
         is_tapered = is_level | self.prior.has_variance
         halves = is_tapered * loads * np.where(is_level, 1.0, self.prior.unit_variance) / 2
-        return np.bincount(
-            owners, halves, len(terms)
-        ) * self.scales.learns_ratio, ~is_tapered * loads
+        tapers = np.bincount(owners, halves, len(terms)) * self.scales.learns_ratio
+        return tapers, ~is_tapered * loads
 
     def response(self, rows: Rows, target: int = 0) -> tuple[Array, Array]:
         """y and the offset, as the family sees them. Without a link, both go into a centred y."""

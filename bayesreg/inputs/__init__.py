@@ -7,6 +7,7 @@ from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import is_dask, is_xarray, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import date_levels, index_times, parse_times, rising_dates
+from bayesreg.inputs.encoding import level_numbers
 from bayesreg.inputs.folds import (
     FixedFolds,
     Fold,

@@ -35,9 +35,8 @@ def as_indicator(y: Any, classes: np.ndarray | None = None) -> tuple[Unpacked, n
     values[is_known] = codes
     if cells.ndim == 2:
         return table._replace(values=values), classes
-    return table._replace(
-        values=pd.Series(values, name=getattr(table.values, "name", None))
-    ), classes
+    series = pd.Series(values, name=getattr(table.values, "name", None))
+    return table._replace(values=series), classes
 
 
 def _two_classes(labels: np.ndarray) -> np.ndarray:

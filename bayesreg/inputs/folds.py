@@ -179,9 +179,8 @@ def purge(folds: list[Fold], timeline: Timeline, gap: int, name: str) -> list[Fo
     ranks, purged = timeline.ranks, []
     for train, test in folds:
         tested = np.unique(ranks[test])
-        is_clear = tested.searchsorted(ranks[train] - gap) == tested.searchsorted(
-            ranks[train] + gap, side="right"
-        )
+        first_near = tested.searchsorted(ranks[train] - gap)
+        is_clear = first_near == tested.searchsorted(ranks[train] + gap, side="right")
         if not is_clear.any():
             raise ValueError(
                 f"gap={gap} leaves a split of {name} nothing to train on. Use a smaller gap, or "

@@ -139,9 +139,8 @@ def _with_factors(terms: list[Product], table: pd.DataFrame) -> tuple[Product, .
     }
     resolved: dict[frozenset[Variable], Product] = {}
     for term in terms:
-        factors = by_type | (
-            declared if len(term) > 1 and not any(one.is_factor for one in term) else set()
-        )
+        is_product_of_numbers = len(term) > 1 and not any(one.is_factor for one in term)
+        factors = by_type | declared if is_product_of_numbers else by_type
         marked = dict.fromkeys(
             one._replace(is_factor=one.is_factor or one.text in factors) for one in term
         )

@@ -14,6 +14,7 @@ from bayesreg.inputs.columns import Schema, as_frame
 from bayesreg.inputs.containers import Unpacked, rows_first, unpack
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import require_no_stray_rows
+from bayesreg.inputs.encoding import encode, require_finite
 from bayesreg.inputs.missing_codes import CodeCounts, count_codes, may_hold_codes
 from bayesreg.inputs.targets import Targets
 from bayesreg.linalg import Rows, dense_part
@@ -146,7 +147,7 @@ def _read(
     units: Any = None,
     offset: Any = None,
 ) -> Data:
-    matrix, unseen = schema.encode(table, owner)
+    matrix, unseen = encode(schema, table, owner)
     aligner = Aligner(len(matrix), table.rows)
     response, targets = np.empty((len(matrix), 0)), Targets()
     if y is not None:
@@ -166,9 +167,9 @@ def _read(
 
 
 def _finite(data: Data) -> Data:
-    data.schema.require_finite(data.rows.X, "X")
+    require_finite(data.schema, data.rows.X, "X")
     if not np.abs(data.rows.y).max(initial=0) < 1e70:
-        _target_schema(data.targets).require_finite(data.rows.y, "y")
+        require_finite(_target_schema(data.targets), data.rows.y, "y")
     return data
 
 
@@ -206,7 +207,7 @@ def _read_numbers(values: Any, aligner: Aligner, name: str) -> Array:
         values = np.full(aligner.count, values)
     schema = Schema(1, pd.Index([name]))
     matrix = to_floats(aligner.vector(values, name).to_frame(), name, schema.names)
-    schema.require_finite(matrix, name)
+    require_finite(schema, matrix, name)
     return matrix
 
 

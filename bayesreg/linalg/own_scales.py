@@ -56,9 +56,8 @@ def sets_own_scales(design: Design, block: Geometry, complement: Array) -> np.nd
         stretches[suspects[piece]] = stretch(design, block.rows[suspects[piece]])
     has_heavy_tails = np.mean(stretches > limit) > 0.2
     from_prior = 1 - block.slack / np.maximum(complement, 1e-300)
-    return (stretches > (usual if has_heavy_tails else limit)) & (
-        stretches * from_prior > _LEAST_CHANGE
-    )
+    is_far = stretches > (usual if has_heavy_tails else limit)
+    return is_far & (stretches * from_prior > _LEAST_CHANGE)
 
 
 def designs_without(

@@ -185,9 +185,9 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
 
     def level_design(self, rows: Rows) -> LevelDesign | None:
         """The design, where learned scales and many levels make a dense one needless."""
-        if not (
-            self.is_hierarchical and rows.in_memory and isinstance(rows.X, SplitMatrix)
-        ) or is_sparse(rows.X):
+        if not (self.is_hierarchical and rows.in_memory):
+            return None
+        if not isinstance(rows.X, SplitMatrix) or is_sparse(rows.X):
             return None
         rows = self.for_design(rows)
         totals = split_totals(rows.X, rows.net, rows.weights, self.fit_intercept)

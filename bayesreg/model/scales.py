@@ -51,9 +51,8 @@ class Scales(NamedTuple):
 def log_prior(scales: Scales, log_ratio: Any) -> Any:
     """Log density of a learned ``log_ratio``, up to a constant."""
     log_odds = scales.even_log_ratio - log_ratio
-    return scales.share_a * log_odds - (scales.share_a + scales.share_b) * np.logaddexp(
-        0.0, log_odds
-    )
+    a, b = scales.share_a, scales.share_b
+    return a * log_odds - (a + b) * np.logaddexp(0.0, log_odds)
 
 
 def sigma_is_free(scales: Scales) -> bool:

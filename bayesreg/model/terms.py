@@ -95,9 +95,8 @@ class Centring(NamedTuple):
         raw = weights.copy()
         for term, seen in zip(self.terms, self.observed, strict=True):
             receives = intercept if term.mean_to == INTERCEPT else weights[:, term.mean_to]
-            raw[:, seen] += ((receives - weights[:, term.features].sum(axis=1)) / len(seen))[
-                :, None
-            ]
+            on_the_mean = receives - weights[:, term.features].sum(axis=1)
+            raw[:, seen] += on_the_mean[:, None] / len(seen)
         return raw
 
     def shift_of(self, weights: Array) -> Array:

@@ -66,9 +66,8 @@ def choose_kernel(
     coordinate = CoordinateKernel(problem, hyperprior, prior, pilot, terms=terms)
     affordable = int(budget / coordinate.seconds_per_draw)
     first = 2 if terms is None else 3  # terms are nearly orthogonal, where odd counts mix best
-    if affordable > (4 if terms is None else 2) and (
-        type(joint) is BlockKernel or not _may_interpolate(joint)
-    ):
+    is_worth_a_trial = affordable > (4 if terms is None else 2)
+    if is_worth_a_trial and (type(joint) is BlockKernel or not _may_interpolate(joint)):
         thin = _thinning_needed(replace(coordinate, thin=first), affordable)
         if thin <= affordable:
             return replace(coordinate, thin=thin)

@@ -183,18 +183,16 @@ class LevelKernel(Kernel):
             own_fit = factor.overlap @ fit
             for above, squares in factor.parents.items():
                 parent, table = self.factors[above], self.factors[above].crossed[at]
-                variances = 1 / (
-                    factor.information + (sigma / scale / multipliers[factor.term]) ** 2
-                )
+                from_prior = (sigma / scale / multipliers[factor.term]) ** 2
+                variances = 1 / (factor.information + from_prior)
                 pulls = effects.pulls(above, at) - parent.overlap @ fit
                 pulls -= table @ (variances * (effects.pulls(at, above) - own_fit))
                 information = np.maximum(parent.information - squares @ variances, 0)
                 own = precision(parent.term, _Ties.of(information), pulls)
                 draw(above, pulls, 1 / (information + own))
             pulls = effects.pulls(at)
-            variances = 1 / (
-                factor.information + precision(factor.term, factor.ties, pulls - own_fit)
-            )
+            from_prior = precision(factor.term, factor.ties, pulls - own_fit)
+            variances = 1 / (factor.information + from_prior)
             weighted = factor.overlap.T * variances
             kept = np.eye(len(data)) - weighted @ factor.overlap
             system = self._basis.T @ kept @ self._basis + np.diag(prior_precision)
@@ -205,9 +203,8 @@ class LevelKernel(Kernel):
             draw(at, pulls - factor.overlap @ fit, variances)
         left = data - effects.fit()
         outside = max(self.y_squares - effects.explained() - left @ left, 1e-14 * self.y_squares)
-        return state._replace(theta=theta), self._reduced._replace(
-            response=left[flats:], outside=outside
-        )
+        reduced = self._reduced._replace(response=left[flats:], outside=outside)
+        return state._replace(theta=theta), reduced
 
 
 class _Effects:
@@ -232,9 +229,8 @@ class _Effects:
 
     def pulls(self, at: int, without: int | None = None) -> Array:
         """A factor's Z' times y less the other large factors."""
-        return self.factors[at].response - sum(
-            part for other, part in enumerate(self._crossed[at]) if other != without
-        )
+        others = (part for other, part in enumerate(self._crossed[at]) if other != without)
+        return self.factors[at].response - sum(others)
 
     def explained(self) -> float:
         """By how much they alone lower the sum of squares of y."""

@@ -153,9 +153,8 @@ def _update_normal(
     for j in range(theta.size):
         # The standardised offset from the conditional mean is independent of the sd.
         before, after = norms[j] + (sigma / old) ** 2, norms[j] + (sigma / sd) ** 2
-        offset = innovation * rng.standard_normal() - relaxation * (
-            theta[j] - pulls[j] / before
-        ) * math.sqrt(before)
+        old_offset = (theta[j] - pulls[j] / before) * math.sqrt(before)
+        offset = innovation * rng.standard_normal() - relaxation * old_offset
         updated = pulls[j] / after + offset / math.sqrt(after)
         subtract_column(residual, updated - theta[j], columns, j)
         theta[j] = updated

@@ -134,13 +134,10 @@ def climb(
         column_dots(X, columns, table[SCORE], scores)
         steps, falls = memory[0, known % _REMEMBERED], memory[1, known % _REMEMBERED]
         for at, j in enumerate(columns):
-            theta[j] *= abs(theta[j]) > 4.0 * EPS * abs(
-                step[at]
-            )  # a step to zero may miss by rounding
+            theta[j] *= abs(theta[j]) > 4.0 * EPS * abs(step[at])  # a step to 0 may just miss it
             steps[at] = -share * step[at]
-            falls[at] = (gradient[j] - scores[at] + penalties.squared[j] * steps[at]) * (
-                inverse[at] > 0.0
-            )
+            fall = gradient[j] - scores[at] + penalties.squared[j] * steps[at]
+            falls[at] = fall * (inverse[at] > 0.0)
             gradient[j] = scores[at]
         known, last_change = (known + 1) * (dot(steps[:size], falls) > 0.0), largest(change)
     column_dots(X, everything, table[SCORE], gradient)

@@ -85,9 +85,8 @@ def leave_one_out_curve(
     losses, squares, flattered = (np.sum(part, axis=0) for part in parts[:3])
     flattered, chosen = flattered + losses, np.flatnonzero(np.concatenate(parts.needs_refit))
     rescales, (height, width) = np.concatenate(parts.rescales)[chosen], design.matrix.shape
-    if rescales.sum() > max(
-        _FEW_REFITS, _MOST_REFIT_FLOPS / max(height**2 * (width + 4 * height), 1)
-    ):
+    flops = max(height**2 * (width + 4 * height), 1)
+    if rescales.sum() > max(_FEW_REFITS, _MOST_REFIT_FLOPS / flops):
         raise TooManyRefitsError
     left_out = rows[chosen].load() if len(chosen) else rows
     for at, others in enumerate(designs_without(design, rows, chosen, rescales)):

@@ -45,9 +45,8 @@ class Mixture:
         below, stretch = _cdf(np.nan_to_num(z), self.dof), (dof + z * z) / (dof - 1)
         distance = z * (2 * below - 1) + 2 * np.exp(_log_density(z, self.dof)) * stretch
         squares = self.scale**2
-        total = self.average(squares) + (1 - 2 / dof) * self.average(
-            (self.loc - self.mean()[:, None]) ** 2
-        )
+        between = self.average((self.loc - self.mean()[:, None]) ** 2)
+        total = self.average(squares) + (1 - 2 / dof) * between
         scatter = self.average(squares**2) - self.average(squares) ** 2
         log_betas = special.betaln(0.5, dof - 0.5) - 2 * special.betaln(0.5, dof / 2)
         spread = (

@@ -159,9 +159,8 @@ def _schema_state(schema: Schema) -> Record:
             for term in schema.formula.terms
         ],
     }
-    return _fields(schema, "width", "columns", "levels", "dims", "gaps", "imputes", "roles") | {
-        "formula": formula
-    }
+    fields = _fields(schema, "width", "columns", "levels", "dims", "gaps", "imputes", "roles")
+    return fields | {"formula": formula}
 
 
 def _schema(formula: Record | None = None, **fields: Any) -> Schema:
@@ -177,9 +176,8 @@ def _schema(formula: Record | None = None, **fields: Any) -> Schema:
 def _rows_state(rows: Rows) -> Record:
     X = rows.X
     if isinstance(X, SplitMatrix):
-        X = _fields(X, "dense", "positions", "has_numbers") | _fields(
-            X.rest, "data", "indices", "indptr", "shape"
-        )
+        compressed = _fields(X.rest, "data", "indices", "indptr", "shape")
+        X = _fields(X, "dense", "positions", "has_numbers") | compressed
     return {"X": X, **_fields(rows, "y", "weights", "offset")}
 
 

@@ -45,9 +45,10 @@ def test_wide_logistic_loo_matches_refits():
     ("family", "model"), [*zip(FAMILIES, [*BAYESIAN[::-1], br.BayesianRidge], strict=True)]
 )
 @pytest.mark.slow
-def test_rows_of_high_leverage_match_refits(family, model):
+def test_rows_of_high_leverage_match_refits(family, model, monkeypatch):
+    monkeypatch.setattr("bayesreg.inference.loo.family.REFIT_DRAWS", 8000)  # for less noise
     X, y = in_family(family, 30, 14, size=1.2, level=0.5)
-    fit = model(family=family, random_state=0).fit(X, y)
+    fit = model(family=family, draws=2000, random_state=0).fit(X, y)
     result = fit.loo()
     hardest = np.argsort(result.elpd_i.values)[[1, 2, 4, 15]]
     assert "integrated" in result.method

@@ -24,7 +24,7 @@ def as_large(monkeypatch):
     """Call it to send small factors to the kernel for many levels."""
 
     def switch():
-        monkeypatch.setattr("bayesreg.inputs.columns.MANY_LEVELS", 0)
+        monkeypatch.setattr("bayesreg.inputs.encoding.MANY_LEVELS", 0)
         for name, value in {"MANY_LEVELS": 0, "_LARGE_FACTOR": 3, "_MOST_DENSE_LEVELS": 3}.items():
             monkeypatch.setattr(f"bayesreg.linalg.level_design.{name}", value)
 

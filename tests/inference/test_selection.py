@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
 
 import bayesreg as br
-from tests.cases import BAYESIAN, FAMILIES, dated, draw_family, seeded
+from tests.cases import BAYESIAN, FAMILIES, dated, draw_family, seeded, simulate
 
 
 @pytest.mark.parametrize("model", BAYESIAN)
@@ -89,3 +89,9 @@ def test_controls_come_first_and_dated_folds_go_forward():
     assert result._search.dependence.times.min() > 100 and result._search.dependence.gap > 1
     with pytest.raises(ValueError, match="select takes one target"):
         br.BayesianRidge().fit(X, np.column_stack([y, -y])).select()
+
+
+def test_a_list_that_is_too_short_says_so():
+    X, y = simulate(400, 12, r2=0.95, signals=12, rho=0.0)
+    result = br.BayesianRidge().fit(X, y).select(2)
+    assert result.size == 2 and "Raise max_size" in repr(result)

@@ -217,7 +217,7 @@ def test_many_levels_are_pooled_as_in_a_dense_model(monkeypatch):
     estimator = br.BayesianRidge(family="bernoulli", draws=500, random_state=0)
     with warnings.catch_warnings(action="ignore"):
         split = clone(estimator).fit(table, y)
-        monkeypatch.setattr("bayesreg.inputs.columns.MANY_LEVELS", 1000)
+        monkeypatch.setattr("bayesreg.inputs.encoding.MANY_LEVELS", 1000)
         dense = clone(estimator).fit(table, y)
     assert isinstance(split.fit_.data.rows.X, SplitMatrix)
     assert np.max(np.abs(split.coef_ - dense.coef_) / dense.coef_sd_) < 0.3

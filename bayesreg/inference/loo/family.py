@@ -50,9 +50,8 @@ class Influence(NamedTuple):
         suspects, stretches = np.flatnonzero(needs_line), np.zeros(len(rows))
         for piece in blocks(len(suspects), fit.design.width, least=1) if len(suspects) else ():
             stretches[suspects[piece]] = stretch(fit.design, rows[suspects[piece]])
-        rescales = (stretches > _FAR_STRETCH + 10 / len(rows)) & (
-            stretches * np.minimum(leverage, 1) > _LEAST_CHANGE
-        )
+        is_far = stretches > _FAR_STRETCH + 10 / len(rows)
+        rescales = is_far & (stretches * np.minimum(leverage, 1) > _LEAST_CHANGE)
         return cls(leverage, needs_line & ~rescales, rescales)
 
 
@@ -105,9 +104,8 @@ def family_scores(fit: BayesianFit, groups: Indices | None) -> tuple[LooScores, 
         joint = np.zeros((groups.max() + 1, draws.sigma.size))
         for part in weighed(fit, draws, needs_line, rng):
             np.add.at(joint, groups[part.rows], part.densities)
-        scores.needs_refit[:] |= (np.bincount(groups, influence.leverage) > 2 * _HIGH_LEVERAGE)[
-            groups
-        ]
+        is_influential = np.bincount(groups, influence.leverage) > 2 * _HIGH_LEVERAGE
+        scores.needs_refit[:] |= is_influential[groups]
     for piece, mixture, densities, in_sample in weighed(fit, draws, needs_line, rng):
         left_out = densities if groups is None else joint[groups[piece]]
         log_weights, pareto_k[piece] = smoothed_weights(-left_out)

@@ -36,9 +36,8 @@ class LevelSums(NamedTuple):
             pulls -= block.X.rest.T @ (block.precisions[:, None] * given_all(block).loc)
         sds = spec.by_column(draws.term_scales, levels) / scaling.divisor[levels]
         precision, variance = ((draws.sigma[:, None] / sds) ** 2).T, np.zeros(pulls.shape)
-        variance[features] = 1 / (
-            (rows.precisions @ rows.X.rest.power(2))[features, None] + precision
-        )
+        information = rows.precisions @ rows.X.rest.power(2)
+        variance[features] = 1 / (information[features, None] + precision)
         pulls[features] -= precision * draws.beta.T[features]
         return cls(pulls * variance, variance, variance.mean(axis=1), draws.sigma)
 

@@ -34,6 +34,9 @@ HIGHEST_LEVERAGE = 0.3
 _MOST_FLOPS = 3e10
 FEWEST_DRAWS = 400
 _DRAWS_AT_OWN_SCALES = 500
+_LEAST_EFFECTIVE_SHARE = (
+    0.6  # of those draws. With less, an extreme row's error comes out too small.
+)
 
 
 def needs_integration(spec: Spec, rows: Rows) -> bool:
@@ -111,9 +114,8 @@ def _given_scales(
         terms = mixed_terms(whitened, rotated, variances, target)
     weights = np.full(len(log_ratio), 1 / len(log_ratio))
     given = conditionals(whitened, terms, spec.scales, log_ratio, weights, design.dof)
-    needs_refit = (given.unsafe.mean(axis=1) > 0.01) | masks_an_effect(
-        design, rows, given.held_out.mean(), spec.model.numeric
-    )
+    needs_refit = masks_an_effect(design, rows, given.held_out.mean(), spec.model.numeric)
+    needs_refit |= given.unsafe.mean(axis=1) > 0.01
     rescales = sets_own_scales(design, whitened, terms.complement @ weights)
     reweighted: dict[int, HeldOut] = {}
     if not spec.is_exact:  # a refit would take many times as long
@@ -146,7 +148,8 @@ def _at_own_scales(
     densities = held_out.log_components(np.zeros(1))
     gain = log_marginal(spec.scales, log_ratio, terms.log_det, terms.misfit, dof) - before
     log_weights, pareto_k = smoothed_weights(untied(gain - densities))
-    if unsafe.mean() > 0.01 or not pareto_k[0] <= good_k(count):
+    is_even = 1 / np.exp(2 * log_weights).sum() >= _LEAST_EFFECTIVE_SHARE * count
+    if unsafe.mean() > 0.01 or not (is_even and pareto_k[0] <= good_k(count)):
         return None
     mixture = replace(held_out, weights=np.exp(log_weights[0]))
     return HeldOut.of(special.logsumexp(log_weights + densities), mixture)

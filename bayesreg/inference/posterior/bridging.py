@@ -40,9 +40,8 @@ class _Predictions(NamedTuple):
         if math.isinf(variance):
             return np.zeros(len(self.error))
         scale = np.sqrt(self.noise * (self.spread + variance))
-        return Mixture(self.error[None], scale[None], np.ones(1), self.dof).log_components(
-            np.zeros(1)
-        )[0]
+        mixture = Mixture(self.error[None], scale[None], np.ones(1), self.dof)
+        return mixture.log_components(np.zeros(1))[0]
 
     def loss(self, variance: float) -> float:
         """How far the row lies out in the tails, in log density."""

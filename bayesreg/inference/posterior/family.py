@@ -37,9 +37,8 @@ class FamilyPosterior(SampledPosterior):
         if rows.unseen is None:
             return 0.0
         ranks = np.random.default_rng(0).permutation(self.components)
-        return np.sqrt(rows.unseen @ self._level_variances.T) * special.ndtri(
-            (ranks + 0.5) / len(ranks)
-        )
+        scores = special.ndtri((ranks + 0.5) / len(ranks))
+        return np.sqrt(rows.unseen @ self._level_variances.T) * scores
 
     def predictive(self, rows: Rows) -> FamilyMixture:
         return self.mixture(rows, self.linear(rows).loc, self.draws.pooled())

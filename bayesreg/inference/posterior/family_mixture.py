@@ -44,9 +44,8 @@ class FamilyMixture:
     def _variances(self) -> tuple[Array, Array]:
         """Of the noise, and of the mean."""
         within = np.broadcast_to(self.family.variance(self.eta, self._noise), self.eta.shape)
-        return self.average(within), self.average(
-            (self.family.mean(self.eta) - self.mean()[:, None]) ** 2
-        )
+        between = (self.family.mean(self.eta) - self.mean()[:, None]) ** 2
+        return self.average(within), self.average(between)
 
     def sd(self) -> Array:
         return np.sqrt(sum(self._variances()))

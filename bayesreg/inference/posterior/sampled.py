@@ -151,10 +151,8 @@ def _bounds(draws: Array, prob: float) -> Bounds:
         ordered.sort(axis=1)
         for end, tail in (bounds.lower, (1 - prob) / 2), (bounds.upper, (1 + prob) / 2):
             below, share = divmod(tail * (len(draws) - 1), 1)
-            end[piece] = ordered[:, [int(below), min(int(below) + 1, len(draws) - 1)]] @ [
-                1 - share,
-                share,
-            ]
+            neighbours = ordered[:, [int(below), min(int(below) + 1, len(draws) - 1)]]
+            end[piece] = neighbours @ [1 - share, share]
         bounds.p_positive[piece] = np.mean(ordered > 0, axis=1)
     return bounds
 

@@ -55,9 +55,8 @@ def drift(
     for step in range(steps + 1):
         scores = trial[SCORE] if step else chain.table[SCORE]
         density = log_scale_prior(scales, priors, term, sd, shared, sigma)
-        slope = 1e4 * (
-            log_scale_prior(scales, priors, term, sd * (1 + 1e-4), shared, sigma) - density
-        )
+        nearby = log_scale_prior(scales, priors, term, sd * (1 + 1e-4), shared, sigma)
+        slope = 1e4 * (nearby - density)
         if step == 0:
             log_ratio = _energy(pulls, place, momentum, speed) - fit - density
         column_dots(X, columns, scores, force)

@@ -206,9 +206,8 @@ class FamilyKernel:
         (theta, local, sds, (sigma, shape)), family = position, cast(Any, target.family)
         y = target.y - target.offset
         squares = target.weights * ((y - self.frame.X.times(theta)) / sigma) ** 2
-        roots = np.sqrt(target.weights * family.draw_precisions(squares, shape, target.power, rng))[
-            :, None
-        ]
+        precisions = target.weights * family.draw_precisions(squares, shape, target.power, rng)
+        roots = np.sqrt(precisions)[:, None]
         matrix, response = columns * roots, y[:, None] * roots
         if sparse.issparse(columns):
             matrix = SparseRoot(matrix.tocsc(), ())

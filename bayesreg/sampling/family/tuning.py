@@ -180,9 +180,8 @@ def _planned(frame: Frame, state: FamilyState, settings: _Settings) -> FamilyKer
         elif is_mild and not target.is_normal[term] and rows < 10 * len(ratios):
             swept[span] = True
         if not is_mild and draws is not None and rows > 10 * len(ratios):
-            swept[span] = np.abs(seen.theta[:, span]).min(axis=0) < _CLEAR_SCORE * seen.theta[
-                :, span
-            ].std(axis=0)
+            drawn = seen.theta[:, span]
+            swept[span] = np.abs(drawn).min(axis=0) < _CLEAR_SCORE * drawn.std(axis=0)
         if term == drift.term:
             swept[span] = False
         if scales.learns_ratio and scales.learns_scale:
