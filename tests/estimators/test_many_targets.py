@@ -75,3 +75,22 @@ def test_the_curves_of_very_many_targets_equal_separate_ones(shape):
     for target in 0, 17, 39:
         single = br.Ridge(lams).fit(X, Y[:, target]).cv_curve_
         assert_allclose(joint.sel(target=target).to_dataarray(), single.to_dataarray(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("tails", ["normal", "heavy"])
+def test_very_many_targets_are_tuned_as_each_alone(tails):
+    rng = np.random.default_rng(0)
+    X = simulate(700, 30, rho=0.9)[0]
+    if tails == "heavy":
+        X *= rng.lognormal(0, 1, (700, 1))
+    signals = X @ rng.standard_normal((30, 120))
+    Y = signals / signals.std(axis=0) * rng.uniform(0, 3, 120) + rng.standard_normal((700, 120))
+    Y *= np.geomspace(1e-12, 1e12, 120)
+    weights = 1e8 * rng.uniform(0.5, 2, 700)
+    together = br.Ridge().fit(X, Y, weights)
+    for target in range(0, 120, 3):
+        alone = br.Ridge().fit(X, Y[:, target], weights)
+        assert together.lam_[target] == alone.lam_
+        curve = together.cv_curve_.isel(target=target).dropna("lam")
+        assert_allclose(curve["mse"], alone.cv_curve_["mse"].dropna("lam"), rtol=1e-7)
+        assert_allclose(curve["se"], alone.cv_curve_["se"].dropna("lam"), rtol=1e-5)

@@ -1,0 +1,83 @@
+"""Sums over ridge's residuals, for every penalty and target, where the targets may be many.
+
+The residual factors are smooth in lam, so many targets can share a few combinations of them. With
+very many, the rows are summed in single precision. The sum of the squared residuals is known
+exactly from the spectrum, so the rows then supply only the small part that their unequal leverages
+add to it, and a mean squared error keeps about nine digits.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from bayesreg.linalg import Design, Geometry, Rotated
+from bayesreg.runtime import Array, blocks
+
+_MANY_TARGETS, _VERY_MANY_TARGETS = 16, 100
+# Single precision needs this share of each target unexplained, and no row of unusual leverage.
+_LEAST_UNEXPLAINED, _WIDEST_GAIN = 1e-3, 1.5
+
+
+class Residuals:
+    """``factors`` is penalties x directions. The blocks' losses and ``known`` sum to the whole."""
+
+    def __init__(self, design: Design, rotated: Rotated, factors: Array) -> None:
+        totals, self.factors = design.totals, factors
+        is_noisy = np.all(rotated.outside > _LEAST_UNEXPLAINED * totals.y_squares)
+        self.may_be_single = design.n_targets >= _VERY_MANY_TARGETS and is_noisy
+        self.units = np.ones(design.n_targets)
+        self.usual_gain = self.known = np.zeros((1, 1))
+        if self.may_be_single:
+            self.units = np.sqrt(totals.y_squares / totals.n_rows)
+            left = design.dof - factors.shape[1] + factors.sum(axis=1, keepdims=True)
+            self.usual_gain = (totals.n_rows / left) ** 2
+            self.known = self.usual_gain * (factors**2 @ rotated.components**2 + rotated.outside)
+        self.components = (rotated.components / self.units).T
+        self.usual_weight = totals.weight / totals.n_rows
+        self._low_rank = cache(partial(_low_rank, factors))
+
+    def sums(self, block: Geometry, gains: Array, is_apart: np.ndarray) -> tuple[Array, ...]:
+        """Penalties x targets: the sums of the losses and their squares, and of the losses apart.
+
+        A loss is a squared residual times its entry of ``gains``, which is penalties x rows.
+        ``is_apart`` is rows x targets.
+        """
+        is_single = self.may_be_single and np.all(gains < _WIDEST_GAIN * self.usual_gain)
+        dtype = np.float32 if is_single else np.float64
+        squared_gains = gains**2 * (self.usual_weight / block.rows.precisions)
+        first, second = (
+            np.array(one, dtype, order="C") for one in (gains - self.usual_gain, squared_gains)
+        )
+        losses, squares, apart = np.zeros((3, len(gains), len(self.units)))
+        for target, own in enumerate(self._by_target(block, dtype)):
+            np.square(own, out=own)
+            if len(rows := np.flatnonzero(is_apart[:, target])):
+                apart[:, target] = np.vecdot(own[:, rows], gains[:, rows])
+                losses[:, target] = -self.usual_gain[:, 0] * own[:, rows].sum(axis=1)
+                own[:, rows] = 0
+            losses[:, target] += np.vecdot(own, first)
+            squares[:, target] = np.vecdot(np.square(own, out=own), second)
+        variances = self.units**2
+        return losses * variances, squares * variances**2 / self.usual_weight, apart * variances
+
+    def _by_target(self, block: Geometry, dtype: type) -> Iterator[Array]:
+        """Penalties x rows, in the target's unit."""
+        is_many = len(self.units) >= _MANY_TARGETS
+        mixing, shapes = self._low_rank(dtype) if is_many else (None, self.factors)
+        basis: Array = block.basis.T.astype(dtype, copy=False)
+        rests: Array = np.array((block.residual / self.units).T, dtype, order="C")
+        for group in blocks(len(rests), shapes.size, least=16):
+            own: Array = self.components[group].astype(dtype)
+            pulls = (shapes * own[:, None]).reshape(len(own) * len(shapes), -1)
+            for part, rest in zip(np.split(pulls @ basis, len(own)), rests[group], strict=True):
+                errors = part if mixing is None else mixing @ part
+                yield np.add(errors, rest, out=errors)
+
+
+def _low_rank(factors: Array, dtype: type) -> tuple[Array, Array]:
+    """Two thin matrices whose product gives each row of ``factors`` to about that precision."""
+    sizes = factors.max(axis=1, initial=1e-300)[:, None]
+    left, values, right = np.linalg.svd(factors / sizes, full_matrices=False)
+    kept = values > (1e-6 if dtype is np.float32 else 1e-11)
+    return (sizes * left[:, kept] * values[kept]).astype(dtype), right[kept].astype(dtype)
