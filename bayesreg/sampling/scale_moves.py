@@ -92,17 +92,20 @@ def split(
     residual, is_held, held, target = scratch
     holds_all, count, grip = firmness == math.inf, 0, 0.0
     assign(target, residual if holds_all else response)
+    if not 0.0 < firmness < math.inf:
+        for j in range(theta.size):
+            is_held[j], held[j] = holds_all, theta[j]
+        return theta.size * holds_all, 0.0
+    # An exponential has no memory, so one draw serves all the coefficients up to the next one held.
+    clock, unit = rng.standard_exponential(), firmness / (sigma * sigma)
     for j in range(theta.size):
-        is_held[j] = holds_all
-        if 0.0 < firmness < math.inf:
-            strength = firmness * columns.squared_norms[j] * (theta[j] / sigma) ** 2
-            is_held[j] = strength > rng.standard_exponential()
-            if is_held[j]:
-                subtract_column(target, theta[j], columns, j)
-            else:
-                grip += strength
-        held[count] = theta[j]
-        count += is_held[j]
+        strength = unit * columns.squared_norms[j] * theta[j] * theta[j]
+        is_held[j] = strength > clock
+        if is_held[j]:
+            subtract_column(target, theta[j], columns, j)
+            held[count], count, clock = theta[j], count + 1, rng.standard_exponential()
+        else:
+            grip, clock = grip + strength, clock - strength
     return count, grip
 
 

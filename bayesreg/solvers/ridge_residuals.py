@@ -37,7 +37,9 @@ class Residuals:
         self.usual_weight = totals.weight / totals.n_rows
         self._low_rank = cache(partial(_low_rank, factors))
 
-    def sums(self, block: Geometry, gains: Array, is_apart: np.ndarray) -> tuple[Array, ...]:
+    def sums(
+        self, block: Geometry, gains: Array, is_apart: np.ndarray
+    ) -> tuple[Array, Array, Array]:
         """Penalties x targets: the sums of the losses and their squares, and of the losses apart.
 
         A loss is a squared residual times its entry of ``gains``, which is penalties x rows.
