@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesreg.estimators.point import PointEstimator
-from bayesreg.inputs import (
-    Data,
-    is_for_standardized,
-    non_negative,
-)
+from bayesreg.inputs import Data, is_for_standardized, non_negative
 from bayesreg.model import Model
 from bayesreg.runtime import require_memory
 from bayesreg.solvers import path_coefficients
@@ -33,7 +29,8 @@ def path_of(kind: type[PointEstimator], arguments: dict[str, Any]) -> "xr.Datase
     require_memory(3.0 * count * len(targets) * design.width, "The path", "Use fewer lams.")
     if not model.reads_rows(design):
         lams = penalty.grid(design) if lams is None else lams
-        coef = np.stack([path_coefficients(penalty.solve, design, lams, at) for at in targets], 1)
+        paths = [path_coefficients(penalty.solve, design, lams, at) for at in targets]
+        coef = np.stack(paths, 1) if len(paths) > 1 else paths[0][:, None]
         levels, extras = totals.y_centre.mean, {}
         df = penalty.df(design, lams, coef[:, 0]) + design.unpenalised_rank
     else:

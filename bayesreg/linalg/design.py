@@ -190,6 +190,8 @@ class Design:
 
     def coefficients(self, theta: Array, target: int) -> Array:
         """The slopes that go with ``theta``. Their fit passes through the centres."""
+        if len(self.scaling.penalised) == self.width:
+            return theta / self.scaling.divisor
         return self.unscale(theta, self.flat_mean(theta, target))[0]
 
     @cached_property

@@ -94,7 +94,9 @@ class LassoPenalty(Penalty):
         )
 
     def df(self, design: Design, lams: Array, coef: Array) -> Array:
-        active = np.count_nonzero(coef[:, design.scaling.penalised], axis=1).astype(float)
+        is_active = coef != 0
+        is_active[:, design.scaling.unpenalised] = False
+        active = is_active.sum(axis=1, dtype=np.uint32).astype(float)
         if not lams.all():
             active[lams == 0] = design.quick_rotation.spectrum.rank
         return active

@@ -52,9 +52,11 @@ class Residuals:
             np.array(one, dtype, order="C") for one in (gains - self.usual_gain, squared_gains)
         )
         losses, squares, apart = np.zeros((3, len(gains), len(self.units)))
+        has_apart = is_apart.any(axis=0)
         for target, own in enumerate(self._by_target(block, dtype)):
             np.square(own, out=own)
-            if len(rows := np.flatnonzero(is_apart[:, target])):
+            if has_apart[target]:
+                rows = is_apart[:, target]
                 apart[:, target] = np.vecdot(own[:, rows], gains[:, rows])
                 losses[:, target] = -self.usual_gain[:, 0] * own[:, rows].sum(axis=1)
                 own[:, rows] = 0
@@ -72,7 +74,8 @@ class Residuals:
         for group in blocks(len(rests), shapes.size, least=16):
             own: Array = self.components[group].astype(dtype)
             pulls = (shapes * own[:, None]).reshape(len(own) * len(shapes), -1)
-            for part, rest in zip(np.split(pulls @ basis, len(own)), rests[group], strict=True):
+            parts = (pulls @ basis).reshape(len(own), len(shapes), basis.shape[1])
+            for part, rest in zip(parts, rests[group], strict=True):
                 errors = part if mixing is None else mixing @ part
                 yield np.add(errors, rest, out=errors)
 
