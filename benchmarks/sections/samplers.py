@@ -11,7 +11,7 @@ from benchmarks.report import NOT_INSTALLED, Report, duration, figure, ratio
 from benchmarks.sections import Settings
 from benchmarks.timing import best_of
 
-ALLOWED = 20  # seconds of sampling for each nutpie run
+ALLOWED = 60  # seconds for each nutpie run. With less, the horseshoe does not finish a chain.
 METHOD = f"""
 ESS/s is the smallest bulk ESS over the coefficients, the intercept and the scales, divided by the
 whole wait for {CHAINS} chains of {DRAWS:,} draws on one core. For us that is `fit`, and for ridge
