@@ -7,7 +7,6 @@ add to it, and a mean squared error keeps about nine digits.
 """
 
 from collections.abc import Iterator
-from functools import cache, partial
 
 import numpy as np
 
@@ -23,7 +22,7 @@ class Residuals:
     """``factors`` is penalties x directions. The blocks' losses and ``known`` sum to the whole."""
 
     def __init__(self, design: Design, rotated: Rotated, factors: Array) -> None:
-        totals, self.factors = design.totals, factors
+        totals = design.totals
         is_noisy = np.all(rotated.outside > _LEAST_UNEXPLAINED * totals.y_squares)
         self.may_be_single = design.n_targets >= _VERY_MANY_TARGETS and is_noisy
         self.units = np.ones(design.n_targets)
@@ -35,7 +34,9 @@ class Residuals:
             self.known = self.usual_gain * (factors**2 @ rotated.components**2 + rotated.outside)
         self.components = (rotated.components / self.units).T
         self.usual_weight = totals.weight / totals.n_rows
-        self._low_rank = cache(partial(_low_rank, factors))
+        self.forms: dict[type, tuple[Array | None, Array]] = {np.float64: (None, factors)}
+        if design.n_targets >= _MANY_TARGETS:
+            self.forms = {dtype: _low_rank(factors, dtype) for dtype in (np.float32, np.float64)}
 
     def sums(
         self, block: Geometry, gains: Array, is_apart: np.ndarray
@@ -67,8 +68,7 @@ class Residuals:
 
     def _by_target(self, block: Geometry, dtype: type) -> Iterator[Array]:
         """Penalties x rows, in the target's unit."""
-        is_many = len(self.units) >= _MANY_TARGETS
-        mixing, shapes = self._low_rank(dtype) if is_many else (None, self.factors)
+        mixing, shapes = self.forms[dtype]
         basis: Array = block.basis.T.astype(dtype, copy=False)
         rests: Array = np.array((block.residual / self.units).T, dtype, order="C")
         for group in blocks(len(rests), shapes.size, least=16):
