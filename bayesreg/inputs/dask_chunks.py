@@ -1,9 +1,11 @@
 """Applying a function to matching chunks of Dask arrays and DataFrames."""
 
+import pickle
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -54,7 +56,7 @@ def per_chunk(function: Callable[..., Any], X: Any, y: Any, weights: Any) -> lis
                 f"X has {count} chunks of rows, but {what} has {table.npartitions}. Take both from "
                 "one DataFrame, or give them the same chunks."
             )
-    shared = dask.delayed(function, traverse=False)  # sent once, and not with every task
+    shared = share(function)
     if all(isinstance(table, da.Array) or _is_one(table) for table in tables.values()):
         # Dask then fuses the making of a chunk with its use, which more than halves the tasks.
         pairs = [
@@ -67,6 +69,31 @@ def per_chunk(function: Callable[..., Any], X: Any, y: Any, weights: Any) -> lis
         return list(results.to_delayed().ravel())
     columns = [_delayed_chunks(table, count) for table in tables.values()]
     return [dask.delayed(_call)(shared, *chunk) for chunk in zip(*columns, strict=True)]
+
+
+def share(function: Callable[..., Any]) -> Any:
+    """``function`` as one task, so that it is sent once, and not with every chunk."""
+    return dask.delayed(_PickledOnce(function), traverse=False)
+
+
+class _PickledOnce:
+    """A function that a worker passes on as the bytes that it received.
+
+    A call fills the fit's caches. If another thread pickles it just then, Dask waits for ever.
+    """
+
+    def __init__(self, function: Callable[..., Any], pickled: bytes | None = None) -> None:
+        self.function, self.pickled = function, pickled
+
+    def __call__(self, *chunk: Any) -> Any:
+        return self.function(*chunk)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.pickled or cloudpickle.dumps(self.function),)
+
+
+def _unpickle(pickled: bytes) -> _PickledOnce:
+    return _PickledOnce(pickle.loads(pickled), pickled)
 
 
 def _call(function: Callable[..., Any], *chunk: Any) -> Any:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayesreg.inputs.columns import Schema
 from bayesreg.inputs.containers import unpack
-from bayesreg.inputs.dask_chunks import empty, per_chunk
+from bayesreg.inputs.dask_chunks import empty, per_chunk, share
 from bayesreg.inputs.data import Data
 from bayesreg.inputs.dates import date_levels
 from bayesreg.inputs.missing_codes import CodeCounts, warn_of_codes
@@ -97,7 +97,7 @@ class ChunkedRows(AbsentRows):
         return tallies.reduction(_combine, _combine).to_delayed(optimize_graph=False)
 
     def map_blocks[T](self, function: Callable[[Rows], T]) -> list[T]:
-        shared = dask.delayed(function, traverse=False)
+        shared = share(function)
         visits = dask.compute(*(dask.delayed(_visit)(shared, chunk) for chunk in self.chunks))
         results, outlines, fingerprints = zip(*visits, strict=True)
         if not np.allclose(fingerprints, self.tally.fingerprints, rtol=1e-9, atol=0):

@@ -1,3 +1,4 @@
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -8,6 +9,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import bayesreg as br
+from bayesreg.inputs.dask_chunks import share
 from tests.cases import SAMPLED, simulate
 
 CHUNKS = (0, 1, 90, 0, 3, 56, 50, 40, 20, 40)
@@ -175,6 +177,16 @@ def test_files_that_changed_since_the_fit_are_noticed(tmp_path):
     frame.assign(y=-frame["y"]).to_csv(tmp_path / "rows.csv", float_format="%+.3e")
     with pytest.raises(ValueError, match="changed between two passes"):
         model.loo()
+
+
+def test_a_worker_passes_on_a_shared_function_as_it_arrived():
+    """Pickling it while a task filled its caches failed, and left the cluster waiting."""
+    cache = {}
+    arrived = share(lambda key: cache.setdefault(key, len(cache))).compute()
+    sent = cloudpickle.dumps(arrived)
+    assert [arrived("a"), arrived("b")] == [0, 1]
+    assert cloudpickle.dumps(arrived) == sent
+    assert cloudpickle.loads(sent)("b") == 0
 
 
 def test_a_shuffled_frame():
