@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from bayesreg.inference.bayesian import BayesianFit, design_of, posterior_from
+from bayesreg.linalg import decomposition_flops
 from bayesreg.model import Model, Sampling
 from bayesreg.runtime import Indices, nested
 
@@ -46,8 +47,8 @@ def refit_without(fit: BayesianFit, rows: Indices, draws: int, *label: int) -> B
 
 def in_batches(fit: BayesianFit, rows: Indices) -> list[Indices]:
     """The rows to leave out of each refit: one at a time, unless that would take many minutes."""
-    short, long = sorted([len(fit.data), fit.design.width])
-    flops = short**2 * (long + 4 * short) * (1 if fit.spec.is_exact else _DECOMPOSITIONS_IN_A_RUN)
+    flops = decomposition_flops(*sorted([len(fit.data), fit.design.width]))
+    flops *= 1 if fit.spec.is_exact else _DECOMPOSITIONS_IN_A_RUN
     if len(rows) <= max(_ALWAYS_ONE_BY_ONE, _MOST_FLOPS / flops) or not fit.data.rows.in_memory:
         return list(rows[:, None])
     return [rows[first::_BATCHES] for first in range(_BATCHES)]

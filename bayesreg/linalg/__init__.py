@@ -17,6 +17,7 @@ from bayesreg.linalg.own_scales import designs_without, sets_own_scales, stretch
 from bayesreg.linalg.projection import Projection
 from bayesreg.linalg.rows import AbsentRows, Rows
 from bayesreg.linalg.sparse_root import SparseRoot
+from bayesreg.linalg.spectrum import decomposition_flops
 from bayesreg.linalg.split_matrix import (
     Matrix,
     SplitMatrix,

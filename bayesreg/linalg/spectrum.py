@@ -110,6 +110,11 @@ class Spectrum:
         return self._right_rows(slice(None))
 
 
+def decomposition_flops(height: int, width: int) -> int:
+    """About what ``gram_spectrum`` costs, and at least 1."""
+    return max(height**2 * (width + 4 * height), 1)
+
+
 def gram_spectrum(matrix: Array) -> Spectrum | None:
     """The spectrum from the eigenvalues of ``matrix @ matrix.T``, if they show full row rank."""
     height, width = matrix.shape

@@ -9,6 +9,7 @@ from bayesreg.linalg import (
     Geometry,
     Rows,
     complements,
+    decomposition_flops,
     designs_without,
     map_geometry,
     residual_factors,
@@ -54,12 +55,11 @@ def leave_one_out_curve(
     def block_sums(block: Geometry) -> _Sums:
         complement = complements(block, factors.T)
         rescales = np.zeros((len(complement), len(likeliest)), bool)
-        for at in np.unique(likeliest).tolist():  # a smaller penalty marks no further row
-            rescales[:, likeliest == at] = (
-                own := sets_own_scales(design, block, complement[:, at])
-            )[:, None]
-            if not own.any():
+        for at in np.unique(likeliest).tolist():
+            marked = sets_own_scales(design, block, complement[:, at])
+            if not marked.any():  # nor will a smaller penalty mark any
                 break
+            rescales[:, likeliest == at] = marked[:, None]
         unsafe = complement[:, lams.argmin()] < block.floor
         gains = np.where(unsafe, 0.0, complement.T**-2.0)
         return _Sums(*residuals.sums(block, gains, rescales), unsafe, rescales)
@@ -70,8 +70,7 @@ def leave_one_out_curve(
     losses, squares, flattered = (np.sum(part, axis=0) for part in parts[:3])
     losses += residuals.known
     flattered, rescales = flattered + losses, np.concatenate(parts.rescales)
-    height, width = design.matrix.shape
-    flops = max(height**2 * (width + 4 * height), 1)
+    flops = decomposition_flops(*design.matrix.shape)
     if rescales.any(axis=1).sum() > max(_FEW_REFITS, _MOST_REFIT_FLOPS / flops):
         raise TooManyRefitsError
     unsafe = np.concatenate(parts.unsafe)[:, None] & ~rescales

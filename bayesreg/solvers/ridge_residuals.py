@@ -16,6 +16,7 @@ from bayesreg.runtime import Array, blocks
 _MANY_TARGETS, _VERY_MANY_TARGETS = 16, 100
 # Single precision needs this share of each target unexplained, and no row of unusual leverage.
 _LEAST_UNEXPLAINED, _WIDEST_GAIN = 1e-3, 1.5
+_LEAST_SINGULAR_VALUES: dict[type, float] = {np.float32: 1e-6, np.float64: 1e-11}
 
 
 class Residuals:
@@ -36,7 +37,7 @@ class Residuals:
         self.usual_weight = totals.weight / totals.n_rows
         self.forms: dict[type, tuple[Array | None, Array]] = {np.float64: (None, factors)}
         if design.n_targets >= _MANY_TARGETS:
-            self.forms = {dtype: _low_rank(factors, dtype) for dtype in (np.float32, np.float64)}
+            self.forms = _low_rank_forms(factors)
 
     def sums(
         self, block: Geometry, gains: Array, is_apart: np.ndarray
@@ -80,9 +81,12 @@ class Residuals:
                 yield np.add(errors, rest, out=errors)
 
 
-def _low_rank(factors: Array, dtype: type) -> tuple[Array, Array]:
-    """Two thin matrices whose product gives each row of ``factors`` to about that precision."""
+def _low_rank_forms(factors: Array) -> dict[type, tuple[Array | None, Array]]:
+    """By precision, two thin matrices whose product gives each row of ``factors``."""
     sizes = factors.max(axis=1, initial=1e-300)[:, None]
     left, values, right = np.linalg.svd(factors / sizes, full_matrices=False)
-    kept = values > (1e-6 if dtype is np.float32 else 1e-11)
-    return (sizes * left[:, kept] * values[kept]).astype(dtype), right[kept].astype(dtype)
+    mixing = sizes * left * values
+    return {
+        dtype: (mixing[:, values > least].astype(dtype), right[values > least].astype(dtype))
+        for dtype, least in _LEAST_SINGULAR_VALUES.items()
+    }

@@ -88,8 +88,6 @@ def _solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
 
 def _with_waypoints(asked: Array, top: float) -> Array:
     """Return the distinct bounds in decreasing order, with waypoints in the long gaps."""
-    if asked[0] > 0.5 * top and np.all(np.abs(asked[1:] / asked[:-1] - 0.75) < 0.25):
-        return asked  # an ordinary path, which falls by short steps
     asked = np.unique(asked)
     waypoints = top * _WAYPOINTS
     waypoints = waypoints[waypoints > asked[0]]
