@@ -8,7 +8,6 @@ from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.existence import require_mode
 from bayesreg.inference.fit import Fit
 from bayesreg.inference.fitting import fit_model, fit_posterior
-from bayesreg.inference.free_variables import to_draws, to_point
 from bayesreg.inference.outlook import Later, Outlook
 from bayesreg.inference.point import (
     PointFit,

@@ -7,13 +7,14 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesreg.inference.draws import Run
 from bayesreg.inference.spec import Spec
 from bayesreg.runtime import warn
-from bayesreg.statistics import diagnose
 
 _HIGHEST_R_HAT, _LEAST_ESS = 1.01, 400
 
 
 def diagnostics(spec: Spec, run: Run) -> pd.DataFrame:
     """R-hat and bulk ESS for every parameter. They are NaN for one that is fixed."""
+    from bayesreg.statistics.diagnostics import diagnose
+
     tables = []
     for target, draws in enumerate(run.draws):
         if not all(np.isfinite(values).all() for values in draws):

@@ -6,54 +6,20 @@ behave alike whatever the units of X and y.
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesreg.inference.draws import Draws
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import TemperedDesign
 from bayesreg.model import sigma_is_free, tied_variance
 from bayesreg.runtime import Array, blocks
-from bayesreg.sampling.state import FamilyState, State
 
 SHARE_LOG_ODDS, LOG_SHAPE = "signal_share_logodds__", "log_shape"
 
 
-def to_point(
-    spec: Spec, states: State | FamilyState, rng: np.random.Generator, target: int
-) -> dict[str, Array]:
-    """PyMC's values for a batch of states, completed by draws of the flat coordinates."""
-    unit = spec.theta_units[target]
-    scale = np.reshape(states.scale / unit, (-1, 1))
-    own, levels = spec.own_columns
-    multipliers = spec.by_column(states.multipliers, own)
-    local = (
-        states.local[:, own] if spec.hierarchy is None else states.local[:, own] / multipliers**2
-    )
-    point = spec.prior.point_values(states.theta[:, own] / unit, local, scale * multipliers)
-    if spec.hierarchy is not None:
-        point["multiplier_log__"] = np.log(states.multipliers)
-        sds = unit * scale * np.sqrt(states.local[:, levels])
-        point["unit_effect"] = states.theta[:, levels] / sds
-    design = spec.of_target(target).design
-    if isinstance(states, FamilyState):
-        flat = states.flat
-        if spec.family.shape is None and (prior := spec.family.shape_prior):
-            point[LOG_SHAPE] = np.log(states.shape - prior.floor)
-    else:
-        flat = design.flat_mean(states.theta, target)
-        flat += np.reshape(states.sigma, (-1, 1)) * rng.standard_normal(flat.shape)
-    flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
-    point["flat"] = flat / spec.flat_units[target]
-    point["log_relative_sigma"] = np.log(states.sigma / spec.y_units[target])
-    point[SHARE_LOG_ODDS] = spec.scales.even_log_ratio - 2 * np.log(states.sigma / states.scale)
-    return point
-
-
 def to_draws(spec: Spec, values: Mapping[str, Array], target: int) -> Draws:
-    """The inverse of ``to_point``, on chains x draws of PyMC's values."""
+    """From chains x draws of PyMC's unconstrained values."""
     shape, scales = next(iter(values.values())).shape[:2], spec.of_target(target).scales
     log_ratio = np.full(shape, scales.log_ratio)
     if spec.scales.learns_ratio:
@@ -89,18 +55,26 @@ def free_values(
     spec: Spec, draws: Draws, rng: np.random.Generator, target: int
 ) -> dict[str, Array]:
     """PyMC's free variables that go with these pooled draws, on their own scales."""
-    design, plain = spec.design, replace(spec, tempered=())
-    basis = np.vstack([design.flat_slopes, design.flat_level])
-    flat = (
-        np.column_stack([draws.beta[:, design.scaling.unpenalised], draws.level])
-        @ np.linalg.pinv(basis).T
+    design, unit, states = spec.design, spec.theta_units[target], spec.states(draws, rng)
+    scale, (own, levels) = draws.scale[:, None] / unit, spec.own_columns
+    multipliers = spec.by_column(draws.multipliers, own)
+    point = spec.prior.point_values(
+        states.theta[:, own] / unit, states.local[:, own] / multipliers**2, scale * multipliers
     )
-    states = FamilyState(*spec.states(draws, rng), flat, draws.shape.sum(axis=1))
-    point = to_point(plain, states, rng, target)
-    return {
-        name.removesuffix("_log__"): np.exp(values) if name.endswith("_log__") else values
-        for name, values in point.items()
+    values = {
+        name.removesuffix("_log__"): np.exp(one) if name.endswith("_log__") else one
+        for name, one in point.items()
     }
+    if spec.hierarchy is not None:
+        sds = unit * scale * np.sqrt(states.local[:, levels])
+        values |= {"multiplier": draws.multipliers, "unit_effect": states.theta[:, levels] / sds}
+    if spec.family.shape is None and (prior := spec.family.shape_prior):
+        values[LOG_SHAPE] = np.log(draws.shape[:, 0] - prior.floor)
+    basis = np.linalg.pinv(np.vstack([design.flat_slopes, design.flat_level]))
+    flat = np.column_stack([draws.beta[:, design.scaling.unpenalised], draws.level]) @ basis.T
+    values["flat"] = flat / spec.flat_units[target]
+    values["log_relative_sigma"] = np.log(draws.sigma / spec.y_units[target])
+    return values
 
 
 def free_coords(spec: Spec) -> dict[str, Any]:

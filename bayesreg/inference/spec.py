@@ -23,7 +23,7 @@ from bayesreg.model import (
     lam_at,
 )
 from bayesreg.runtime import Array, Indices, Selection
-from bayesreg.sampling.state import State
+from bayesreg.sampling.state import FamilyState, State
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +100,23 @@ class Spec:
                 (theta / multipliers)[:, own] / draws.scale[:, None], rng
             )
         return State(theta, local * multipliers**2, draws.sigma, draws.scale, draws.multipliers)
+
+    def draws(self, states: State | FamilyState, rng: np.random.Generator, target: int) -> Draws:
+        """A batch of states in the units of the data, completed by the flat coordinates."""
+        design, scales = self.of_target(target).design, self.of_target(target).scales
+        if isinstance(states, FamilyState):
+            flat, shape = states.flat, states.shape[:, None]
+        else:
+            flat, shape = design.flat_mean(states.theta, target), np.empty((len(states.sigma), 0))
+            flat += states.sigma[:, None] * rng.standard_normal(flat.shape)
+        flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
+        multipliers = states.multipliers if self.hierarchy else shape[:, :0]
+        beta, level = self.design.unscale(states.theta, flat)
+        # What was given stays exactly so, whatever the kernel's rounding.
+        sigma = states.sigma if scales.learns_sigma else np.full_like(level, scales.sigma)
+        scale = states.scale if scales.learns_ratio else sigma * math.exp(-scales.log_ratio / 2)
+        scale = scale if scales.learns_scale else np.full_like(level, scales.scale)
+        return Draws(beta, level, sigma, scale, multipliers, shape)
 
     @cached_property
     def scaled_terms(self) -> list[tuple[Term, int, float]]:

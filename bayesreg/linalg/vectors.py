@@ -3,6 +3,8 @@
 Plain loops compile many times faster than array expressions, and beat BLAS on short vectors.
 """
 
+from typing import Any
+
 from bayesreg.runtime import Array
 from bayesreg.runtime.compilation import vectorised
 
@@ -36,7 +38,7 @@ def subtract_multiple(target: Array, multiple: float, source: Array) -> None:
 
 
 @vectorised
-def subtract_four(target: Array, multiples: Array, rows: tuple[Array, Array, Array, Array]) -> None:
+def subtract_four(target: Array, multiples: Any, rows: tuple[Array, Array, Array, Array]) -> None:
     """Subtract multiples of four rows, with a quarter of the stores of four separate passes."""
     a, b, c, d = multiples[0], multiples[1], multiples[2], multiples[3]
     first, second, third, fourth = rows

@@ -31,13 +31,16 @@ _THRIFTY_TIME, _DEAR_DRAW_SECONDS, _FEW_PARAMETERS = 3.6, 3e-4, 10
 _MANY_COLUMNS, _LEAST_MARGINAL_THINNING = 20, 16  # for each row; cycles to a draw
 _TRUSTED_TIME = 3.0  # from a longer time, the thinning is extrapolated too far to go unchecked
 _MODE_MARGIN = 1.3  # a short trial underrates rare jumps between modes
-_SCALES_LEEWAY = 1.7  # the terms' scales are too few for a chance R-hat above the limit
+_SCALES_LEEWAY = 1.7  # the scales are too few for a chance R-hat above the limit
+_FREE_DRAW_SECONDS = 5e-5  # below it, handling a draw costs about as much as making it
 _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
 _LONGEST_DRAW_SECONDS = 0.01  # thinning stops here, and leaves the verdict to the diagnostics
 _CHEAP_CYCLE_SECONDS = 0.003  # a dearer joint kernel is tried only if coordinate sweeps fail
 _NARROW_LOG_SIGMA = 0.07  # a standard deviation at which half the sigma is ten of them away
+_FIRST_LOOK = 14  # draws, which are enough to tell a much smaller standard deviation
+_LONG_DRAW_SECONDS = 0.003  # beyond it, a shorter wait is worth fewer effective draws a second
 _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
 LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
 
@@ -71,10 +74,10 @@ def choose_kernel(
         thin = _thinning_needed(replace(coordinate, thin=first), affordable)
         if thin <= affordable:
             return replace(coordinate, thin=thin)
-    if is_dear and is_easy and type(joint) is CollapsedKernel:
+    if is_easy and type(joint) is CollapsedKernel and joint.seconds_per_draw > _LONG_DRAW_SECONDS:
         sparing = SparinglyCollapsedKernel(problem, hyperprior, prior, pilot)
-        if _thinning_needed(sparing, 1) == 1:
-            return sparing
+        if (thin := _thinning_needed(sparing, 1)) <= 2:  # two such cycles make a whole one
+            return sparing if thin == 1 else joint
     return joint if is_cheap else thinned(joint)
 
 
@@ -104,7 +107,10 @@ def _may_interpolate(kernel: Kernel) -> bool:
     if not kernel.prior.log_concave or kernel.terms is not None:
         # The ridge posterior is no guide, so see how far sigma ranges with theta integrated out.
         rng = np.random.default_rng(0)
-        sigmas = kernel.advance(kernel.start(rng), rng, kernel.tune).sigma[kernel.tune // 4 :]
+        first = kernel.advance(kernel.start(rng), rng, _FIRST_LOOK)
+        if np.log(first.sigma[_FIRST_LOOK // 4 :]).std() < 0.7 * _NARROW_LOG_SIGMA:
+            return False
+        sigmas = kernel.advance(first.at(-1), rng, kernel.tune - _FIRST_LOOK).sigma
         return not np.log(sigmas).std() < _NARROW_LOG_SIGMA
     log_ratio = 2.0 * math.log(pilot.sigma / pilot.scale) - math.log(kernel.prior.unit_variance)
     as_ridge = as_normal(scales, kernel.prior.unit_variance)
@@ -143,7 +149,8 @@ def cycles_needed(
         # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
         return cycles * math.atanh(1.0 / target) / math.atanh(1.0 / max(time, 1.05))
 
-    time = max(slowest, own / (_SCALES_LEEWAY if scales.shape[1] > 3 else 1.0))
+    has_leeway = scales.shape[1] > 3 or (prior.log_concave and seconds > _FREE_DRAW_SECONDS)
+    time = max(slowest, own / (_SCALES_LEEWAY if has_leeway else 1.0))
     ample = margin * needed(time, _TARGET_TIME)
     if ample * seconds / cycles < _DEAR_DRAW_SECONDS:
         return math.ceil(ample), time <= _TRUSTED_TIME

@@ -4,12 +4,12 @@ import math
 
 from numpy.random import Generator
 
-from bayesreg.linalg.vectors import assign, dot, dot_four, subtract_multiple
+from bayesreg.linalg.vectors import assign, dot, dot_four, subtract_four, subtract_multiple
 from bayesreg.model import Mixing
 from bayesreg.model.priors.compiled import draw, draw_given
 from bayesreg.runtime import Array
 from bayesreg.runtime.compilation import inlined, standalone, vectorised
-from bayesreg.sampling.columns import Columns, Reduced, correlate, subtract_column
+from bayesreg.sampling.columns import Columns, Reduced
 from bayesreg.sampling.jumps import enter_or_leave, has_two_modes
 from bayesreg.sampling.state import State
 
@@ -24,19 +24,34 @@ def sweep(
     least: float,
     rng: Generator,
 ) -> None:
-    """Update each coefficient whose likelihood has a squared z-score of at ``least`` this."""
-    theta, local, sigma, scale, _ = state
-    noise_precision = 1.0 / (sigma * sigma)
-    for j in range(theta.size):
-        information = columns.squared_norms[j] * noise_precision
-        pull = correlate(columns, j, residual) * noise_precision + information * theta[j]
-        if pull * pull < least * information:  # which does not read the coefficient
-            continue
-        updated, local[j] = renewed(
-            mixing, pull, information, theta[j], local[j], scale, relaxation, rng
-        )
-        subtract_column(residual, updated - theta[j], columns, j)
-        theta[j] = updated
+    """Update each coefficient whose likelihood has a squared z-score of at ``least`` this.
+
+    Four columns share each pass over the residual. Within them, the overlaps carry each update on.
+    """
+    (values, heights, norms, overlaps), (theta, local, sigma, scale, _) = columns, state
+    noise_precision, last = 1.0 / (sigma * sigma), theta.size - 1
+    for start in range(0, theta.size, 4):
+        end = min(start + 3, last)
+        four = values[start], values[min(start + 1, end)], values[min(start + 2, end)], values[end]
+        reached = residual[: heights[end]]
+        a, b, c, d = dot_four(reached, four)
+        moves, has_moved = (0.0, 0.0, 0.0, 0.0), False
+        for j in range(start, start + 4):
+            move = 0.0
+            if j <= last:
+                information = norms[j] * noise_precision
+                pull = a * noise_precision + information * theta[j]
+                if not pull * pull < least * information:  # which does not read the coefficient
+                    updated, local[j] = renewed(
+                        mixing, pull, information, theta[j], local[j], scale, relaxation, rng
+                    )
+                    move, theta[j], has_moved = updated - theta[j], updated, True
+                    b -= move * overlaps[j, 0]
+                    c -= move * overlaps[j, 1]
+                    d -= move * overlaps[j, 2]
+            a, b, c, moves = b, c, d, (moves[1], moves[2], moves[3], move)
+        if has_moved:
+            subtract_four(reached, moves, four)
 
 
 @inlined
@@ -84,14 +99,14 @@ def renewed(
 def draw_jointly(
     regression: Reduced, state: State, work: Array, factor: Array, rng: Generator
 ) -> None:
-    """Overwrite ``theta`` with an exact draw given the scales. The heights must not decrease.
+    """Overwrite ``theta`` with an exact draw given the scales.
 
     Householder reflections fold the matrix into the prior's diagonal. Unlike a Cholesky factor of
     the Gram matrix, they survive duplicate columns with almost no noise. ``work`` and ``factor``
     are scratch space, of shapes ``(size + 1, rows)`` and ``(size, size + 1)``.
     """
     (columns, _, response, _, _), (theta, local, sigma, scale, _) = regression, state
-    values, heights, _ = columns
+    values, heights, _, _ = columns
     size = len(values)
     assign(work[size], response)
     for j in range(size):

@@ -41,7 +41,7 @@ class Covariance:
         bordered = np.zeros((size, size), order="F")
         bordered[1:, 0], bordered[1:, 1:] = self.response, self.gram
         _, diagonal, off_diagonal, _, _ = lapack.dsytrd(
-            bordered, lower=1, lwork=(32 if size > 128 else 1) * size, overwrite_a=1
+            bordered, lower=1, lwork=(16 if size > 64 else 1) * size, overwrite_a=1
         )
         rotated = np.zeros(self.response.size)
         rotated[0] = off_diagonal[0]

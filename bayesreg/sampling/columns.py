@@ -13,16 +13,21 @@ class Columns(NamedTuple):
     """``values`` is the transposed matrix, in C order, so that each column is contiguous.
 
     Column ``j`` is zero from row ``heights[j]`` on, which halves the work on a triangular matrix.
+    The heights never decrease. ``overlaps`` has each column's inner products with the next three.
     """
 
     values: Array
     heights: Indices
     squared_norms: Array
+    overlaps: Array
 
     @classmethod
     def of(cls, matrix: Array, heights: Indices) -> "Columns":
         values = np.ascontiguousarray(matrix.T)
-        return cls(values, heights, np.vecdot(values, values))
+        overlaps = np.zeros((len(values), 3))
+        for lag in 1, 2, 3:
+            overlaps[:-lag, lag - 1] = np.vecdot(values[:-lag], values[lag:])
+        return cls(values, heights, np.vecdot(values, values), overlaps)
 
 
 class Pairs(NamedTuple):

@@ -13,7 +13,7 @@ from bayesreg.model import Prior
 from bayesreg.runtime import Array, Indices
 
 _ALL_THEN_NONE = (math.inf, 0.0)
-LARGE_ONES = (0.4, 0.1, 0.02)  # those beyond about 1.5 to 7 standard errors
+LARGE_ONES = (0.8, 0.1)  # those beyond about 1 and 3 standard errors
 
 
 class Moves(NamedTuple):

@@ -26,6 +26,7 @@ from bayesreg.sampling.terms import Terms
 
 _SECONDS_A_MOVE_IN_PYTHON = 2e-4
 _ROUNDS_TO_A_MARGINAL_UPDATE = 10
+_DEAR_SWEEP_CELLS = 50_000  # beside such a sweep, the scales can afford to move twice
 _VECTOR = 8  # doubles in a SIMD register
 
 
@@ -120,9 +121,10 @@ class Kernel:
     @cached_property
     def _round_moves(self) -> Moves:
         """Where there are terms, their own block moves the scale that they share."""
-        if self.terms is None:
-            return self._moves
-        return Moves._make(part[~self._moves.moves_scale] for part in self._moves)
+        if self.terms is not None:
+            return Moves._make(part[~self._moves.moves_scale] for part in self._moves)
+        is_cheap = isinstance(self.hyperprior, tuple) and self._heights.sum() > _DEAR_SWEEP_CELLS
+        return Moves._make(np.tile(part, 1 + is_cheap) for part in self._moves)
 
     def _seconds_per_round(self) -> float:
         fixed, per_column = (1e-6, 5e-8) if self.prior.log_concave else (4e-6, 1.6e-7)
@@ -198,7 +200,7 @@ class CollapsedKernel(Kernel):
     @cached_property
     def _rounds(self) -> int:
         seconds = (
-            self.chance * (0.3 if self.prior.log_concave else 1.0) * self._seconds_to_collapse()
+            self.chance * (0.2 if self.prior.log_concave else 1.0) * self._seconds_to_collapse()
         )
         return max(1, min(20, round(seconds / self._seconds_per_round())))
 
@@ -211,7 +213,7 @@ class CollapsedKernel(Kernel):
 
 
 class SparinglyCollapsedKernel(CollapsedKernel):
-    """Where one collapsed update is dear, and gives more than a draw's worth of mixing."""
+    """Where one collapsed update is very dear, and gives more than a draw's worth of mixing."""
 
     chance = 0.5
 

@@ -17,11 +17,13 @@ from bayesreg.linalg.vectors import assign
 from bayesreg.model import Mixing
 from bayesreg.model.priors.compiled import draw_given, log_density
 from bayesreg.runtime import Array
-from bayesreg.runtime.compilation import compiled, method, standalone
+from bayesreg.runtime.compilation import compiled, method, standalone, vectorised
 from bayesreg.sampling.columns import Reduced, subtract_column
 from bayesreg.sampling.hyperprior import Moves, ScaleDensity
 from bayesreg.sampling.slicing import slice_step
 from bayesreg.sampling.state import State
+
+_INTEGRATED_OUT = -1.0  # no move reads a local variance, so each is drawn again once, at the end
 
 
 class Scratch(NamedTuple):
@@ -59,7 +61,7 @@ def log_likelihood(
     return -dof * math.log(sigma) - 0.5 * misfit / sigma / sigma
 
 
-@standalone
+@vectorised
 def log_coefficient_prior(mixing: Mixing, theta: Array, scale: float) -> float:
     """With the local variances integrated out."""
     total, inverse_scale = -theta.size * math.log(scale), 1.0 / scale
@@ -134,20 +136,20 @@ def move_scales(
         _, sigma, new_scale = propose(hyperprior, direction, step, sigma, scale)
         accept(hyperprior, direction, step)
         if moves.moves_scale[move]:
-            _follow(mixing, state, new_scale, scratch, rng)
+            _follow(state, new_scale / scale, scratch)
             scale = new_scale
+    for j in range(theta.size):
+        if local[j] == _INTEGRATED_OUT:
+            local[j] = draw_given(mixing, theta[j] / scale, rng)
     return sigma, scale
 
 
 @standalone
-def _follow(mixing: Mixing, state: State, scale: float, scratch: Scratch, rng: Generator) -> None:
-    """Bring everything into line with a new ``scale``."""
-    theta, local, _, old, _ = state
-    (residual, is_held, _, target), factor = scratch, scale / old
+def _follow(state: State, factor: float, scratch: Scratch) -> None:
+    """Bring everything into line with a scale that is multiplied by ``factor``."""
+    (theta, local, _, _, _), (residual, is_held, _, target) = state, scratch
     for j in range(theta.size):
-        if is_held[j]:  # its local variance was integrated out
-            local[j] = draw_given(mixing, theta[j] / scale, rng)
-        else:
-            theta[j] *= factor
+        local[j] = _INTEGRATED_OUT if is_held[j] else local[j]
+        theta[j] *= 1.0 if is_held[j] else factor
     for i in range(residual.size):
         residual[i] -= (factor - 1.0) * (target[i] - residual[i])

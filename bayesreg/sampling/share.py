@@ -46,7 +46,7 @@ class ShareHyperprior(NamedTuple):
 
     def width(self, direction: int, held: int, dof: float) -> float:
         return (
-            max(8.0 / math.sqrt(dof), 1.0) if direction == SIGMA else 10.0 / math.sqrt(10.0 + held)
+            max(8.0 / math.sqrt(dof), 0.5) if direction == SIGMA else 10.0 / math.sqrt(10.0 + held)
         )
 
     def propose(self, direction: int, step: float, sigma: float, scale: float) -> Any:

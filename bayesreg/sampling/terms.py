@@ -111,12 +111,14 @@ def update_terms(
     rng: Generator,
 ) -> None:
     """Update each term given the others. ``spare`` is three rows of scratch space."""
-    (values, heights, norms), (theta, local, sigma, scale, multipliers) = regression.columns, state
+    values, heights, norms, overlaps = regression.columns
+    theta, local, sigma, scale, multipliers = state
     for g in range(multipliers.size):
         if terms.is_external[g]:
             continue
         a, b = terms.starts[g], terms.starts[g + 1]
-        columns, median = Columns(values[a:b], heights[a:b], norms[a:b]), scale * terms.units[g]
+        columns = Columns(values[a:b], heights[a:b], norms[a:b], overlaps[a:b])
+        median = scale * terms.units[g]
         own = State(theta[a:b], local[a:b], sigma, scale * multipliers[g], multipliers)
         _multiply(own.local, multipliers[g] ** -2)
         if terms.is_normal[g]:

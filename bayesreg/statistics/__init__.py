@@ -1,6 +1,5 @@
 """Statistical routines on plain arrays: mixtures, quadrature, R-hat and held-out scores."""
 
-from bayesreg.statistics.diagnostics import diagnose
 from bayesreg.statistics.elementary import exp, log1p, log_beta, log_gamma, logit_terms
 from bayesreg.statistics.importance import good_k, smoothed_weights
 from bayesreg.statistics.mixture import Mixture, exp_from_peak, log_row_sums

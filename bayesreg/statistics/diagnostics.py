@@ -1,15 +1,17 @@
-"""Rank-normalised split R-hat and bulk ESS, for thousands of parameters at once.
+"""Rank-normalised split R-hat and bulk ESS, for many parameters. Importing this loads numba.
 
 The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Burkner (2021), as in ArviZ,
 which takes one parameter at a time.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
 
-from bayesreg.runtime import Array, blocks
+from bayesreg.runtime import Array, Indices, blocks
+from bayesreg.runtime.compilation import vectorised, vectorised_jit
 
 
 class Diagnostics(NamedTuple):
@@ -25,53 +27,91 @@ def diagnose(draws: Array) -> Diagnostics:
     if half < 2 or not count:
         return result
     size = 2 * chains * half
-    quantiles = special.ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4)).astype(np.float32)
+    quantiles = special.ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
+    mask, positions, scores = (1 << size.bit_length()) - 1, np.arange(size), np.empty(size)
+    if length % 2:
+        draws = np.delete(draws, half, axis=1)
     for piece in blocks(count, size, least=16):
-        block = draws[:, :, piece].transpose(2, 0, 1)
-        halves = np.concatenate([block[:, :, :half], block[:, :, -half:]], axis=1).reshape(-1, size)
-        order = np.argsort(halves, axis=1)
-        order += np.arange(0, halves.size, size)[:, None]
-        ordered = halves.take(order)
-        distance = np.abs(ordered - ordered[:, size // 2 - 1 : size // 2 + 1].mean(axis=1)[:, None])
-        # Distances from the median form two sorted runs, which a stable sort merges in one pass.
-        folded_order = np.take_along_axis(
-            order, np.argsort(distance, axis=1, kind="stable"), axis=1
-        )
-        bulk, tails = np.empty((2, halves.size), dtype=np.float32)
-        bulk[order], tails[folded_order] = quantiles, quantiles
-        bulk, tails = (scores.reshape(-1, 2 * chains, half) for scores in (bulk, tails))
-        moves = ordered[:, 0] < ordered[:, -1]
-        result.r_hat[piece] = np.where(moves, np.maximum(_r_hat(bulk), _r_hat(tails)), np.nan)
-        result.ess_bulk[piece] = np.where(moves, _effective_size(bulk), np.nan)
+        block = draws[:, :, piece].reshape(size, -1)
+        # Measured from the first draw, the values can spare their last bits. Those carry their
+        # positions through a sort, which is much faster than an argsort.
+        ordered = np.subtract(block.T, block[:1].T, order="C", dtype=np.float64)
+        keys = ordered.view(np.int64)
+        keys &= ~mask
+        keys |= positions
+        ordered.sort()
+        _judge(ordered, keys, mask, quantiles, scores, half, *(part[piece] for part in result))
     return result
 
 
-def _variances(scores: np.ndarray) -> tuple[Array, Array]:
-    """The mean variance within chains, and the estimate of the posterior's that adds the means'."""
-    length = scores.shape[2]
-    means = scores.mean(axis=2)
-    biased = (np.vecdot(scores, scores) / length - means**2).mean(axis=1, dtype=np.float64)
-    return biased * length / (length - 1), biased + means.var(axis=1, ddof=1)
+@vectorised_jit
+def _judge(
+    ordered: Array,
+    keys: Indices,
+    mask: int,
+    quantiles: Array,
+    scores: Array,
+    length: int,
+    r_hat: Array,
+    ess: Array,
+) -> None:
+    """Each row of ``ordered`` is a parameter. Its draws came in chains of this ``length``."""
+    size = scores.size
+    for row in range(len(ordered)):
+        values, key = ordered[row], keys[row]
+        if (key[0] | key[-1]) & ~mask == 0:
+            continue
+        low, high = 0, size - 1
+        twice_median = values[size // 2 - 1] + values[size // 2]
+        for rank in range(size - 1, -1, -1):  # by distance from the median, from both ends in
+            is_low = values[low] + values[high] < twice_median
+            scores[key[low if is_low else high] & mask] = quantiles[rank]
+            low, high = low + is_low, high - (not is_low)
+        tails_within, tails_total = _centre(scores, length)
+        for rank in range(size):
+            scores[key[rank] & mask] = quantiles[rank]
+        within, total = _centre(scores, length)
+        r_hat[row] = math.sqrt(max(total / within, tails_total / tails_within))
+        ess[row] = size / max(_time(scores, length, within, total), 1 / math.log10(size))
 
 
-def _r_hat(scores: np.ndarray) -> Array:
-    within, total = _variances(scores)
-    return np.sqrt(total / within)
+@vectorised
+def _centre(scores: Array, length: int) -> tuple[float, float]:
+    """The mean variance within chains, and the estimate of the posterior's that adds the means'.
+
+    Each chain is left centred. The scores sum to 0 at first.
+    """
+    chains, between = scores.size // length, 0.0
+    for start in range(0, scores.size, length):
+        chain, mean = scores[start : start + length], 0.0
+        for i in range(length):
+            mean += chain[i]
+        mean /= length
+        for i in range(length):
+            chain[i] -= mean
+        between += mean * mean / (chains - 1)
+    biased = _covariance(scores, length, 0)
+    return biased * length / (length - 1), biased + between
 
 
-def _effective_size(scores: np.ndarray) -> Array:
+@vectorised
+def _covariance(scores: Array, length: int, lag: int) -> float:
+    total = 0.0
+    for start in range(0, scores.size, length):
+        earlier, later = scores[start:], scores[start + lag :]
+        for i in range(length - lag):
+            total += earlier[i] * later[i]
+    return total / scores.size
+
+
+@vectorised
+def _time(scores: Array, length: int, within: float, total: float) -> float:
     """By Geyer's initial monotone sequence of sums of adjacent autocorrelations."""
-    count, chains, length = scores.shape
-    padded = fft.next_fast_len(2 * length, real=True)
-    spectra = fft.rfft(scores - scores.mean(axis=2, keepdims=True), padded)
-    power = (spectra.real**2 + spectra.imag**2).mean(axis=1)
-    within, total = _variances(scores)
-    covariance = fft.irfft(power, padded)[:, :length] / length
-    correlation = 1 - (within[:, None] - covariance) / total[:, None]
-    correlation[:, 0] = 1
-    pairs = correlation[:, : max((length - 1) // 2, 1) * 2].reshape(count, -1, 2).sum(axis=2)
-    pairs[:, -1] = 0
-    stop = np.argmax(pairs <= 0, axis=1)
-    kept = np.maximum(np.minimum.accumulate(pairs, axis=1), 0).sum(axis=1)
-    time = 2 * kept - 1 + np.maximum(correlation[np.arange(count), 2 * stop], 0)
-    return chains * length / np.maximum(time, 1 / np.log10(chains * length))
+    time, least, lag = -1.0, math.inf, 0
+    while True:
+        even = 1 - (within - _covariance(scores, length, lag)) / total if lag else 1.0
+        pair = even + 1 - (within - _covariance(scores, length, lag + 1)) / total
+        if not (pair > 0 and lag + 4 < length):
+            return time + max(even, 0.0)
+        least = min(least, pair)
+        time, lag = time + 2 * least, lag + 2

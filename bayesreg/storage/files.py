@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from bayesreg.inference import BayesianFit, Draws, Fit, RidgePosterior, to_draws, to_point
+from bayesreg.inference import BayesianFit, Draws, Fit, RidgePosterior
 from bayesreg.storage.codec import decode, encode
 from bayesreg.storage.migrations import MIGRATIONS
 from bayesreg.storage.state import from_state, to_state
@@ -87,15 +87,8 @@ def _ridge_draws(fit: BayesianFit) -> list[Draws]:
     if not fit.has_posterior or draws * chains * fit.coef.size > _MOST_CELLS_DRAWN:
         return []
     rng, exact = np.random.default_rng(seed), cast(list[RidgePosterior], fit.posteriors)
-    points = [to_point(fit.spec, one.draw(rng, draws * chains), rng, one.target) for one in exact]
-    return [
-        to_draws(
-            fit.spec,
-            {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in point.items()},
-            at,
-        )
-        for at, point in enumerate(points)
-    ]
+    pooled = [fit.spec.draws(one.draw(rng, draws * chains), rng, one.target) for one in exact]
+    return [Draws(*(v.reshape(chains, draws, *v.shape[1:]) for v in one)) for one in pooled]
 
 
 def read_file(path: str | PathLike[str]) -> Saved:

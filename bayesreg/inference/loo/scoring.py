@@ -28,7 +28,6 @@ from bayesreg.statistics import (
     auc,
     cross_validated_se,
     crowding,
-    diagnose,
     good_k,
     leave_one_out_baseline,
     log_row_sums,
@@ -97,6 +96,8 @@ def _psis_scores(
     fit: BayesianFit, draws: Draws, target: int, integrated: bool
 ) -> tuple[LooScores, Array]:
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017), with each row's k."""
+    from bayesreg.statistics.diagnostics import diagnose
+
     count, rng = draws.sigma.size, np.random.default_rng([fit.model.method.seed, 2])
     sizes = diagnose(np.stack([draws.sigma, draws.scale, draws.beta[..., 0]], axis=-1)).ess_bulk
     efficiency, parts, ks = float(np.nanmin([*sizes / count, 1.0])), [], []

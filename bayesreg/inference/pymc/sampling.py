@@ -3,6 +3,7 @@
 import multiprocessing
 import threading
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import joblib
@@ -10,12 +11,13 @@ import numpy as np
 import pymc as pm
 from arviz_base import rc_context
 from pymc.backends.ndarray import NDArray
+from pymc.model.transform.optimization import freeze_model
 from threadpoolctl import ThreadpoolController
 
 from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.free_variables import to_draws
 from bayesreg.inference.pymc.model import PYMC_LOCK, build_model
-from bayesreg.inference.pymc.step import WholeModelStep
+from bayesreg.inference.pymc.step import WholeModelStep, point_shapes, unpacked
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Rows
 from bayesreg.model import Sampling
@@ -31,29 +33,41 @@ def run_kernels(spec: Spec, choose: Callable[[Spec], Sequence[Any]], sampling: S
         tune = max(kernel.tune for kernel in kernels)
         per_draw = sum(kernel.seconds_per_draw for kernel in kernels)
         is_long = per_draw * (tune + sampling.draws) * sampling.chains > LONG_SECONDS
-        model = build_model(spec, None)
+        shapes = point_shapes(spec)
+        model = _carrier(shapes)
         step = WholeModelStep(model.value_vars, spec=spec, kernels=kernels, model=model)
         in_parallel = is_long and per_draw > _SECONDS_TO_SEND_A_DRAW
-        values, _ = _sample(
+        points, _ = _sample(
             model,
+            dict(shapes),
             sampling,
             cores=_cores(sampling.chains) if in_parallel else 1,
             quiet=not is_long or is_nested(),
             tune=tune,
             step=step,
-            # The kernels choose their own starts, and constants leave PyMC nothing to work out.
-            initvals={name: np.zeros(shape) for name, shape in _shapes(model).items()},
-            compile_kwargs={"mode": "FAST_COMPILE"},
         )
-    return Run(
-        _by_target(spec, values), kernels[0].name, {}, recipes=tuple(one.recipe for one in kernels)
-    )
+    draws = [unpacked(spec, points, target) for target in range(len(kernels))]
+    return Run(draws, kernels[0].name, {}, recipes=tuple(one.recipe for one in kernels))
+
+
+@lru_cache(maxsize=16)
+def _carrier(shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
+    """A model that only names the variables of a point, since the kernels need no graph.
+
+    Building the real one would take longer than sampling a small model does.
+    """
+    with pm.Model(model=None) as model:
+        for name, shape in shapes:
+            pm.Flat(name, shape=shape)
+    return freeze_model(model)
 
 
 def run_nuts(spec: Spec, rows: Rows | None, sampling: Sampling) -> Run:
     with PYMC_LOCK:
+        model = build_model(spec, rows)
         values, stats = _sample(
-            build_model(spec, rows),
+            model,
+            _shapes(model),
             sampling,
             cores=1,
             quiet=is_nested(),
@@ -90,14 +104,19 @@ def _shapes(model: pm.Model) -> dict[str, tuple[int, ...]]:
 
 
 def _sample(
-    model: pm.Model, sampling: Sampling, *, tune: int, cores: int, **options: Any
+    model: pm.Model,
+    shapes: dict[str, tuple[int, ...]],
+    sampling: Sampling,
+    *,
+    tune: int,
+    cores: int,
+    **options: Any,
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Chains x draws of the unconstrained values, and of the sampler's statistics."""
     trace = _PointTrace(model=model, vars=[], fn=tuple, var_shapes={}, var_dtypes={})
     trace.tune, trace.chains = tune, []
     trace.points = {
-        name: np.empty((sampling.chains, sampling.draws, *shape))
-        for name, shape in _shapes(model).items()
+        name: np.empty((sampling.chains, sampling.draws, *shape)) for name, shape in shapes.items()
     }
     try:
         with rc_context({"data.sample_dims": ["chain", "draw"]}):

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from pymc.step_methods.compound import BlockedStep
 
-from bayesreg.inference.free_variables import to_point
+from bayesreg.inference.draws import Draws
 from bayesreg.inference.spec import Spec
 from bayesreg.runtime import Array
 
 type Point = Mapping[str, Array]
 
 _BATCH_SECONDS = 0.05  # long enough to hide Python's overhead, short enough for Ctrl-C
+_BATCH_CELLS = 2**18  # so that a batch stays in the cache
 
 
 class KernelStep(BlockedStep):
@@ -56,7 +57,7 @@ class KernelStep(BlockedStep):
 
 
 class WholeModelStep(KernelStep):
-    """Updates every variable of a ``Spec``'s model, with a kernel for each target.
+    """Makes whole draws of a ``Spec``'s model, with a kernel for each target.
 
     Nothing else moves the point, so the kernels can run ahead in batches. The spec states the
     regression, so nothing is read from the model's graph, or compiled.
@@ -73,19 +74,39 @@ class WholeModelStep(KernelStep):
         return next(self._points)
 
     def step(self, point: Any) -> tuple[Any, list[dict[str, Any]]]:
-        return self.update(point), [{}]  # it is the whole point, and our trace reads it by name
+        return next(self._points), [{}]  # it is the whole point, and our trace reads it by name
 
     def _run(self, total: int) -> Iterator[Point]:
         states = [kernel.start(self.rng) for kernel in self.kernels]
-        size = max(1, int(_BATCH_SECONDS / max(kernel.seconds_per_draw for kernel in self.kernels)))
+        seconds = max(kernel.seconds_per_draw for kernel in self.kernels)
+        size = max(1, int(min(_BATCH_SECONDS / seconds, _BATCH_CELLS / self.spec.design.width)))
         for done in range(0, total, size):
-            count, points = min(size, total - done), []
+            count, made = min(size, total - done), []
             for target, kernel in enumerate(self.kernels):
                 batch = kernel.advance(states[target], self.rng, count)
                 states[target] = batch.at(-1)
-                points.append(to_point(self.spec, batch, self.rng, target))
-            stacked = self.spec.targets.stacked
-            values = [stacked([one[name] for one in points], 1) for name in self.var_names]
-            yield from (
-                dict(zip(self.var_names, row, strict=True)) for row in zip(*values, strict=True)
-            )
+                made.append(self.spec.draws(batch, self.rng, target))
+            for beta, rest in zip(*_packed(made), strict=True):
+                yield {"beta": beta, "rest": rest}
+
+
+def point_shapes(spec: Spec) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    """A point of ``WholeModelStep`` has only two variables, since PyMC charges for each."""
+    targets, terms = len(spec.targets), len(spec.hierarchy.terms) if spec.hierarchy else 0
+    return ("beta", (targets, spec.design.width)), ("rest", (targets, 3 + terms + spec.reads_rows))
+
+
+def _packed(by_target: list[Draws]) -> tuple[Array, Array]:
+    betas = [one.beta for one in by_target]
+    return (
+        np.stack(betas, axis=1) if len(betas) > 1 else betas[0][:, None],
+        np.stack([np.column_stack(one[1:]) for one in by_target], axis=1),
+    )
+
+
+def unpacked(spec: Spec, points: Point, target: int) -> Draws:
+    """One target's draws, from chains x draws of the points."""
+    beta, rest = points["beta"][:, :, target], points["rest"][:, :, target]
+    end = rest.shape[-1] - spec.reads_rows
+    parts = beta, rest[..., 0], rest[..., 1], rest[..., 2], rest[..., 3:end], rest[..., end:]
+    return Draws(*map(np.ascontiguousarray, parts))

@@ -167,7 +167,7 @@ def _planned(frame: Frame, state: FamilyState, settings: _Settings) -> FamilyKer
     is_dear = rows > _CHEAP_ROWS and frame.coordinates.design.width < 1.5 * rows
     if collapses and is_dear and draws is not None and len(draws.noise) >= _STAGES[-2]:
         collapses = float(np.log(draws.noise[:, 0]).std()) > _WIDE_SIGMA / math.sqrt(rows)
-    swept, firmnesses = np.zeros(len(information), bool), np.full((len(spans), 3), np.nan)
+    swept, firmnesses = np.zeros(len(information), bool), np.full((len(spans), 2), np.nan)
     for term, (block, span) in enumerate(zip(target.blocks, spans, strict=True)):
         ratios = information[span] * np.quantile(seen.sds[:, term], 0.1) ** 2
         is_mild = target.is_normal[term] or prior.log_concave
