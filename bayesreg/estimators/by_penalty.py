@@ -20,22 +20,18 @@ def penalty_dataset(
 ) -> xr.Dataset:
     """Each variable has the first one, two or three of the axes penalty, target and feature."""
     labels: dict[str, Any] = {"lam": lams, "target": targets.labels, "feature": features}
-    indexes: dict[Any, xr.Index] = {
-        dim: xr.indexes.PandasIndex(
-            pd.Index(array := np.asarray(values), array.dtype, name=dim), dim, fastpath=True
-        )
-        for dim, values in labels.items()
-        if values is not None
-    }
+    indexes: dict[Any, xr.Index] = {}
     contents: dict[Any, Any] = {}
-    for index in indexes.values():
-        contents |= index.create_variables()
+    for dim, values in labels.items():
+        if values is not None:
+            index = pd.Index(array := np.asarray(values), array.dtype, name=dim)
+            indexes[dim] = xr.indexes.PandasIndex(index, dim, array.dtype, fastpath=True)
+            contents |= indexes[dim].create_variables()
     for name, values in variables.items():
-        dims = [dim for dim in list(labels)[: len(values.shape)] if dim in indexes]
-        contents[name] = xr.Variable(
-            dims, values if len(dims) == len(values.shape) else values[:, 0]
-        )
-    # Dataset's own constructor aligns its arguments, which takes longer than a small path does.
-    dataset = xr.Coordinates(contents, indexes).to_dataset().reset_coords(list(variables))
-    dataset.attrs = {"penalty_applies_to": model.columns_note}
-    return dataset
+        dims = tuple(dim for dim in list(labels)[: len(values.shape)] if dim in indexes)
+        values = values if len(dims) == len(values.shape) else values[:, 0]
+        contents[name] = xr.Variable(dims, values, fastpath=True)
+    # The public constructors align and copy their arguments, which takes as long as a small path.
+    sizes = {dim: len(labels[dim]) for dim in indexes}
+    attrs = {"penalty_applies_to": model.columns_note}
+    return xr.Dataset._construct_direct(contents, set(indexes), sizes, attrs, indexes)  # noqa: SLF001

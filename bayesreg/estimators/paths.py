@@ -23,7 +23,7 @@ def path_of(kind: type[PointEstimator], arguments: dict[str, Any]) -> "xr.Datase
     data = estimator.read(X, y, weights, offset=offset)
     model = path_model(estimator, data, lams)
     data, lams = model.prepared(data)[0], None if lams is None else non_negative("lams", lams)
-    design, penalty = model.design(model.summarise(data.rows)), model.penalty
+    design, penalty = model.design(model.summarise_once(data.rows, is_path=True)), model.penalty
     targets, totals = range(design.n_targets), design.totals
     count = 200 if lams is None else len(lams)
     require_memory(3.0 * count * len(targets) * design.width, "The path", "Use fewer lams.")

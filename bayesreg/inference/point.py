@@ -19,7 +19,6 @@ from bayesreg.solvers import (
     fold_curve,
     fold_summaries,
     leave_one_out_curve,
-    path_coefficients,
 )
 
 _MOST_CACHED_CELLS = 3e7
@@ -49,8 +48,8 @@ class PointFit(Fit):
         """Solve. The rows of ``data`` must be prepared, though most fits do not read them."""
         lams, shape = model.method.lams, 1.0
         if not model.reads_rows(design):
-            solve = partial(path_coefficients, model.penalty.solve_once, design)
-            coef = np.concatenate([solve(lams[[target]], target) for target in range(len(lams))])
+            thetas = model.penalty.solve_each(design, lams)
+            coef = np.array([design.coefficients(theta, at) for at, theta in enumerate(thetas)])
             levels = np.zeros(len(lams))
         else:
             from bayesreg.inference.row_mode import ModePath  # numba is slow to import
@@ -85,7 +84,6 @@ class PointFit(Fit):
 
 def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
     data, preparation = model.prepared(data)
-    penalises_all = model.penalty_factor is None or model.penalty_factor.all()
     is_ridge = model.prior.is_normal and not model.reads_rows() and model.method.lams.all()
     if (
         is_ridge
@@ -94,10 +92,8 @@ def fit_given(model: Model[GivenPenalty], data: Data) -> PointFit:
         and min(data.rows.X.shape) > FEW_FOR_ITERATION
     ):
         summary = sparse_summary(data.rows.X, data.rows.net, data.rows.weights, model.fit_intercept)
-    elif model.squared_penalty is None and penalises_all and not model.goes_without_gram(data.rows):
-        summary = model.penalty.summarise_once(model.for_design(data.rows), model.fit_intercept)
     else:
-        summary = model.summarise(data.rows)
+        summary = model.summarise_once(data.rows)
     return PointFit.of(model, data, summary, model.design(summary), preparation)
 
 

@@ -63,8 +63,9 @@ def _two_classes(labels: np.ndarray) -> np.ndarray:
 def warn_if_two_valued(y: Array, targets: Targets, family: str) -> None:
     if len(y) < _FEWEST_ROWS_TO_SUSPECT:
         return
-    first = np.sort(y[:_FEWEST_ROWS_TO_SUSPECT], axis=0)  # which clears nearly every y
-    for target in np.flatnonzero(np.sum(first[1:] > first[:-1], axis=0) < 2):
+    for target, first in enumerate(y[:_FEWEST_ROWS_TO_SUSPECT].T.tolist()):
+        if len({value for value in first if value == value}) > 2:  # which clears nearly every y
+            continue
         if len(values := np.unique(y[~np.isnan(y[:, target]), target])) == 2:
             warn(
                 f"{targets.names[target]!r} has only the values {listed(values)}, but "

@@ -151,6 +151,13 @@ class Model[Method: GivenPenalty | Tuning | Sampling]:
         free = np.flatnonzero([] if self.penalty_factor is None else self.penalty_factor == 0)
         return thin_summary(rows.X, rows.net, rows.weights, self.fit_intercept, free)
 
+    def summarise_once(self, rows: Rows, is_path: bool = False) -> Summary:
+        """For a design that is solved once, at one penalty or along a path."""
+        penalises_all = self.penalty_factor is None or self.penalty_factor.all()
+        if self.squared_penalty is None and penalises_all and not self.goes_without_gram(rows):
+            return self.penalty.summarise_once(self.for_design(rows), self.fit_intercept, is_path)
+        return self.summarise(rows)
+
     def goes_without_gram(self, rows: Rows) -> bool:
         """Whether X is sparse, and passes over it serve better than its Gram matrix would."""
         if not (rows.in_memory and is_sparse(rows.X)):

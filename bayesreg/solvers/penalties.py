@@ -11,7 +11,7 @@ from bayesreg.solvers.ridge import log_evidence, solve_ridge
 from bayesreg.solvers.tridiagonal import solve_ridge_once
 from bayesreg.solvers.tuning import log_grid
 
-_LAZY_WIDTH, _CELLS_IN_CACHE = 200, 100_000
+_LAZY_WIDTH, _CELLS_IN_CACHE = 200, 150_000
 _LOG_ODDS_RULED_OUT = 6.0
 
 
@@ -29,8 +29,12 @@ class Penalty(ABC):
         """The same, for a design that is not used again."""
         return self.solve(design, lams, target)
 
-    def summarise_once(self, rows: Rows, centred: bool) -> Summary:
-        """A summary for one fit in which every column is penalised."""
+    def solve_each(self, design: Design, lams: Array) -> Array:
+        """``theta`` for each target, at its own penalty."""
+        return np.concatenate([self.solve_once(design, lams[[at]], at) for at in range(len(lams))])
+
+    def summarise_once(self, rows: Rows, centred: bool, is_path: bool) -> Summary:
+        """A summary for one fit or path, in which every column is penalised."""
         return rows.summarise(centred)
 
     @abstractmethod
@@ -49,6 +53,11 @@ class Penalty(ABC):
 class RidgePenalty(Penalty):
     name, is_linear = "ridge", True
     solve, solve_once = staticmethod(solve_ridge), staticmethod(solve_ridge_once)
+
+    def solve_each(self, design: Design, lams: Array) -> Array:
+        if design.is_decomposed:
+            return solve_ridge(design, lams, slice(None))
+        return super().solve_each(design, lams)
 
     def grid(self, design: Design) -> Array:
         squares = design.quick_rotation.spectrum.squares
@@ -78,13 +87,13 @@ class LassoPenalty(Penalty):
         theta[lams == 0] = solve_ridge(design, np.zeros(1), target)
         return theta
 
-    def summarise_once(self, rows: Rows, centred: bool) -> Summary:
+    def summarise_once(self, rows: Rows, centred: bool, is_path: bool) -> Summary:
         if (
             type(rows) is Rows
             and isinstance(rows.X, np.ndarray)
-            and (rows.X.shape[1] >= _LAZY_WIDTH or rows.X.size <= _CELLS_IN_CACHE)
+            and (rows.X.size <= _CELLS_IN_CACHE or (rows.X.shape[1] >= _LAZY_WIDTH and not is_path))
         ):
-            # One fit needs no factor of X'X, and few of its columns, so the solver gets the rows.
+            # The solver needs no factor of X'X, and one fit only a few of its columns.
             return summarise(rows.X, rows.net, rows.weights, centred, compress=False)
         return rows.summarise(centred)
 

@@ -12,11 +12,14 @@ from bayesreg.runtime import Array
 FEW_FOR_ITERATION = 500
 
 
-def solve_ridge(design: Design, lams: Array, target: int) -> Array:
-    """``theta`` for each penalty, from one decomposition. At 0 it has the least norm."""
+def solve_ridge(design: Design, lams: Array, target: int | slice) -> Array:
+    """``theta`` for each penalty, from one decomposition. At 0 it has the least norm.
+
+    With a slice of the targets, each has its own penalty.
+    """
     spectrum, components, _ = design.rotated(lams.min())
     gains = spectrum.values / (spectrum.squares + lams[:, None])
-    return spectrum.expand(gains * components[:, target])
+    return spectrum.expand(gains * components[:, target].T)
 
 
 def solve_sparse_ridge(design: Design, lams: Array, target: int) -> Array:

@@ -33,7 +33,7 @@ class Residuals:
             left = design.dof - factors.shape[1] + factors.sum(axis=1, keepdims=True)
             self.usual_gain = (totals.n_rows / left) ** 2
             self.known = self.usual_gain * (factors**2 @ rotated.components**2 + rotated.outside)
-        self.components = (rotated.components / self.units).T
+        self.components = np.ascontiguousarray((rotated.components / self.units).T)
         self.usual_weight = totals.weight / totals.n_rows
         self.forms: dict[type, tuple[Array | None, Array]] = {np.float64: (None, factors)}
         if design.n_targets >= _MANY_TARGETS:
@@ -72,21 +72,29 @@ class Residuals:
         mixing, shapes = self.forms[dtype]
         basis: Array = block.basis.T.astype(dtype, copy=False)
         rests: Array = np.array((block.residual / self.units).T, dtype, order="C")
-        for group in blocks(len(rests), shapes.size, least=16):
+        for group in blocks(len(rests), shapes.size, least=48):
             own: Array = self.components[group].astype(dtype)
             pulls = (shapes * own[:, None]).reshape(len(own) * len(shapes), -1)
             parts = (pulls @ basis).reshape(len(own), len(shapes), basis.shape[1])
             for part, rest in zip(parts, rests[group], strict=True):
-                errors = part if mixing is None else mixing @ part
-                yield np.add(errors, rest, out=errors)
+                if mixing is None:
+                    yield np.add(part, rest, out=part)
+                else:  # the product adds the rest, which saves a pass over its result
+                    yield mixing @ np.concatenate([part, rest[None]])
 
 
 def _low_rank_forms(factors: Array) -> dict[type, tuple[Array | None, Array]]:
-    """By precision, two thin matrices whose product gives each row of ``factors``."""
+    """By precision, two thin matrices whose product gives each row of ``factors``.
+
+    The first has a further column of ones.
+    """
     sizes = factors.max(axis=1, initial=1e-300)[:, None]
     left, values, right = np.linalg.svd(factors / sizes, full_matrices=False)
-    mixing = sizes * left * values
+    mixing = np.column_stack([sizes * left * values, np.ones(len(factors))])
     return {
-        dtype: (mixing[:, values > least].astype(dtype), right[values > least].astype(dtype))
+        dtype: (
+            mixing[:, np.append(values > least, True)].astype(dtype),
+            right[values > least].astype(dtype, order="C"),
+        )
         for dtype, least in _LEAST_SINGULAR_VALUES.items()
     }

@@ -13,9 +13,7 @@ from bayesreg.inference.free_variables import LOG_SHAPE, free_coords
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import (
     Design,
-    LevelDesign,
     Rows,
-    SparseRoot,
     SplitMatrix,
     TemperedDesign,
     dense_part,
@@ -27,7 +25,7 @@ from bayesreg.runtime import Array
 PYMC_LOCK = threading.RLock()
 
 
-def build_model(spec: Spec, rows: Rows | None, preparation: Preparation | None = None) -> pm.Model:
+def build_model(spec: Spec, rows: Rows, preparation: Preparation | None = None) -> pm.Model:
     """Without ``rows`` in memory, the same likelihood is written with the design's summary."""
     design = spec.design
     by_target = tuple(spec.targets.coords)
@@ -67,15 +65,11 @@ def build_model(spec: Spec, rows: Rows | None, preparation: Preparation | None =
                 level = level @ np.linalg.inv(own.to_plain).T
             return _log_likelihood(own, target, slopes, level, sd)
 
-        if rows is not None and rows.in_memory:
+        if rows.in_memory:
             model.add_coord("obs", length=len(rows))
             eta = level[..., None] + _declare_fit(spec, rows, preparation, beta)
             _declare_y(spec, rows, eta, Noise(sigma[..., None], shape))
-        elif not (
-            spec.reads_rows
-            or isinstance(design, LevelDesign)
-            or isinstance(design.matrix, SparseRoot)
-        ):  # or its step has it
+        else:
             pm.Potential(
                 "y", _log_likelihood(design, slice(None) if by_target else 0, theta, flat, sigma)
             )

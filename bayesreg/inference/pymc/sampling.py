@@ -62,7 +62,7 @@ def _carrier(shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
     return freeze_model(model)
 
 
-def run_nuts(spec: Spec, rows: Rows | None, sampling: Sampling) -> Run:
+def run_nuts(spec: Spec, rows: Rows, sampling: Sampling) -> Run:
     with PYMC_LOCK:
         model = build_model(spec, rows)
         values, stats = _sample(

@@ -1,5 +1,6 @@
 """Lasso solutions at many penalties: choose columns, solve on them, certify on all, and repeat."""
 
+from bisect import bisect_left
 from contextlib import suppress
 
 import numpy as np
@@ -88,12 +89,12 @@ def _solve_path(matrix: Array, response: Array, lams: ArrayLike) -> Array:
 
 def _with_waypoints(asked: Array, top: float) -> Array:
     """Return the distinct bounds in decreasing order, with waypoints in the long gaps."""
-    asked = np.unique(asked)
-    waypoints = top * _WAYPOINTS
-    waypoints = waypoints[waypoints > asked[0]]
-    next_below = asked[np.searchsorted(asked, waypoints) - 1]
-    waypoints = waypoints[next_below < 0.5 * waypoints]
-    return -np.sort(-np.concatenate([asked, waypoints]))
+    bounds = sorted(set(asked.tolist()))
+    for waypoint in (top * _WAYPOINTS).tolist():
+        place = bisect_left(bounds, waypoint)
+        if place and bounds[place - 1] < 0.5 * waypoint:
+            bounds.insert(place, waypoint)
+    return np.array(bounds[::-1])
 
 
 def _initial_working_set(

@@ -12,6 +12,7 @@ from bayesreg.solvers.lasso.descent import FINISHED, PAUSED, ROW, Subproblem, de
 _WORK_PER_PRODUCT = 2e10
 # The largest relative change to a column's penalty that is made to break ties.
 _TIE_BREAK = 1e-6
+_FIRST_CAPACITY = 64
 
 
 def _inner_products(left: Array, right: Array) -> Array:
@@ -38,7 +39,7 @@ class WorkingSet:
         self.matrix, self.response, self.correlations = matrix, response, correlations
         self.members: Indices = np.empty(0, np.intp)
         self.careful = False
-        self.active = allocate_active_set(0, 0)
+        self.active = allocate_active_set(min(*matrix.shape, _FIRST_CAPACITY), 0)
         self._gram: Array = np.empty((0, 0))
         self._columns: Array = np.empty((0, len(matrix)))
         self._known = np.ones(matrix.shape[1], bool)
