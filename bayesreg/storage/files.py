@@ -46,7 +46,8 @@ def write_file(saved: Saved, path: str | PathLike[str]) -> None:
     text = json.dumps({key: encode(value, arrays) for key, value in state.items()})
     variables = {"state": np.frombuffer(text.encode(), dtype=np.uint8)}
     variables |= {f"array_{position}": array for position, array in enumerate(arrays)}
-    groups["bayesreg"] = xr.Dataset({key: (f"{key}_size", v) for key, v in variables.items()})
+    # Arrays of one size share a dimension, since each costs as much to write as a small array.
+    groups["bayesreg"] = xr.Dataset({key: (f"size_{v.size}", v) for key, v in variables.items()})
     groups["/"] = xr.Dataset(
         attrs={"bayesreg_format_version": FORMAT_VERSION, "model": saved.estimator}
     )
@@ -92,18 +93,24 @@ def _ridge_draws(fit: BayesianFit) -> list[Draws]:
 
 
 def read_file(path: str | PathLike[str]) -> Saved:
-    import xarray as xr
+    """As plain HDF5, which takes a tenth of the time that netCDF's dimensions would."""
+    import h5py
 
     path = Path(path).expanduser()
     path.open("rb").close()  # a missing or unreadable file gets the system's own error
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf", decode_times=False, phony_dims="sort")
+        with h5py.File(path) as file:
+            version = np.squeeze(file.attrs.get("bayesreg_format_version"))[()]
+            groups = {
+                name: {key: array[()] for key, array in file[name].items() if not array.is_scale}
+                for name in ("bayesreg", "posterior")
+                if name in file
+            }
     except Exception as error:
         raise ValueError(
             f"{path} is not a saved bayesreg model, or is truncated or damaged: it cannot be read "
             "as netCDF. Restore it from a copy, or save the model again."
         ) from error
-    version = tree.attrs.get("bayesreg_format_version")
     if not isinstance(version, int | np.integer):
         raise ValueError(f"{path} is a netCDF file, but not a model that bayesreg saved.")
     if version > FORMAT_VERSION:
@@ -112,16 +119,16 @@ def read_file(path: str | PathLike[str]) -> Saved:
             f"version {FORMAT_VERSION}: upgrade bayesreg."
         )
     try:
-        return _restore(tree, version)
+        return _restore(groups, version)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is a damaged or incomplete bayesreg model: {error!r}.") from error
 
 
-def _restore(tree: "xr.DataTree", version: int | np.integer) -> Saved:
-    stored = {name: array.to_numpy() for name, array in tree["bayesreg"].data_vars.items()}
+def _restore(groups: dict[str, dict[str, np.ndarray]], version: int | np.integer) -> Saved:
+    stored = groups["bayesreg"]
     arrays = [stored[f"array_{position}"] for position in range(len(stored) - 1)]
     encoded = json.loads(stored["state"].tobytes())
     state = {key: decode(value, arrays) for key, value in encoded.items()}
     for migrate in MIGRATIONS[version - 1 :]:
-        state = migrate(state, tree)
-    return Saved(state["estimator"], state["keywords"], from_state(state, tree))
+        state = migrate(state, groups)
+    return Saved(state["estimator"], state["keywords"], from_state(state, groups))

@@ -1,7 +1,5 @@
 """From each older format's state to the next one's. They fix what the keywords meant then."""
 
-from typing import Any
-
 import numpy as np
 
 from bayesreg.inputs import Schema, Targets, read_by_column
@@ -12,7 +10,7 @@ from bayesreg.storage.state import Record, restore_summary
 _PRIORS = {"Ridge": "normal", "Lasso": "laplace", "Horseshoe": "horseshoe"}
 
 
-def _from_version_1(state: Record, tree: Any) -> Record:
+def _from_version_1(state: Record, groups: Record) -> Record:
     """Version 1 held the estimator's keywords, and no model. Every feature was in one term."""
     given, schema, is_point = state["fitted_params"], Schema(**state["schema"]), "lams" in state
     factor = read_by_column(given["penalty_factor"], schema)
@@ -50,7 +48,7 @@ def _from_version_1(state: Record, tree: Any) -> Record:
         | {
             "estimator": state["model"],
             "keywords": state["params"],
-            "run": state.get("run") and _run(state, tree["posterior"]),
+            "run": state.get("run") and _run(state, groups["posterior"]),
             "model": model
             | {"fit_intercept": bool(given["fit_intercept"]), "penalty_factor": factor},
             "targets": {"labels": state["targets"], "name": state.get("y_name")},
@@ -58,12 +56,12 @@ def _from_version_1(state: Record, tree: Any) -> Record:
     )
 
 
-def _run(state: Record, posterior: Any) -> Record:
+def _run(state: Record, posterior: Record) -> Record:
     """The scales were in the group ``posterior`` alone."""
     targets, draws = Targets(state["targets"]), []
     for at, level in enumerate(state["run"]["levels"]):
         names = "sigma", "b" if "b" in posterior else "tau"
-        sigma, scale = (targets.part(posterior[name].to_numpy(), -1, at) for name in names)
+        sigma, scale = (targets.part(posterior[name], -1, at) for name in names)
         none = np.empty((*level.shape, 0))
         draws.append({"level": level, "sigma": sigma, "scale": scale, "multipliers": none})
     return {"sampler": state["run"]["sampler"], "draws": draws}
@@ -78,7 +76,7 @@ def _expected_nonzero(state: Record, factor: Array | None) -> float:
     return min(max(int(np.sum((totals.x_squares > 0) & penalised)), 1) / 2, totals.n_rows / 4)
 
 
-def _from_version_2(state: Record, tree: Any) -> Record:
+def _from_version_2(state: Record, groups: Record) -> Record:
     """Version 2 had only the normal family, which held sigma."""
     state["model"] |= {"sigma": state["model"]["family"]["sigma"], "family": {"name": "normal"}}
     state["targets"]["classes"] = None

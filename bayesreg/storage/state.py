@@ -101,7 +101,7 @@ def to_state(fit: Fit) -> Record:
     }
 
 
-def from_state(state: Record, tree: Any) -> Fit:
+def from_state(state: Record, groups: Record) -> Fit:
     model = _model(**state["model"])
     schema = _schema(**state["schema"])
     targets = _targets(**state["targets"])
@@ -130,7 +130,7 @@ def from_state(state: Record, tree: Any) -> Fit:
     if known and summary:
         known = [one and Tempering(**one) for one in known]
         tempered = tempered_designs(model, data, summary, design, known)
-    run = state["run"] and _run(tree["posterior"], targets, **state["run"])
+    run = state["run"] and _run(groups["posterior"], targets, **state["run"])
     fit = posterior_from(model, data, summary, design, preparation, run, tempered)
     return replace(fit, outlook=state["outlook"] and _outlook(**state["outlook"]))
 
@@ -249,7 +249,7 @@ def _run_state(run: Run, centring: Centring) -> Record:
     return {"sampler": run.sampler, "draws": [_fields(one, *keys) for one in run.draws]}
 
 
-def _run(posterior: Any, targets: Targets, sampler: str, draws: list[Record]) -> Run:
-    slopes = posterior["beta"].to_numpy()
+def _run(posterior: Record, targets: Targets, sampler: str, draws: list[Record]) -> Run:
+    slopes = posterior["beta"]
     each = [{"beta": targets.part(slopes, -1, at)} | one for at, one in enumerate(draws)]
     return Run([Draws(**one) for one in each], sampler, {})
