@@ -20,3 +20,14 @@ def _one_blas_thread():
     """The tests run a process to a core already."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Two workers take half of the tests each. Let them start by compiling different samplers."""
+    families = [item for item in items if "famil" in item.path.name]
+    kernels = [item for item in items if item.path.name.startswith("test_kernels")]
+    moved = {*families, *kernels}
+    others = [item for item in items if item not in moved]
+    split = max(len(items) // 2 - len(families), 0)
+    items[:] = families + others[:split] + kernels + others[split:]

@@ -120,10 +120,11 @@ def prior_of(X, w, standardize, factor=None):
     return prior_sd, w.mean() * np.sum(variance[factor > 0] * prior_sd[factor > 0] ** 2)
 
 
-def two_term_posterior(numeric, indicators, y, new):
+def two_term_grid(numeric, indicators, y, new):
     """Multilevel ridge by a grid over the two terms' sds, relative to sigma, and dense algebra.
 
-    Returns posterior means of sigma, of the two log sds, and of the fit at the rows ``new``.
+    Each node has its log weight, its two log sds, its misfit, and at the rows ``new`` the fit and
+    its variance in units of sigma squared.
     """
     spread = numeric.std(axis=0)
     columns, n = np.column_stack([numeric / spread, indicators]), len(y)
@@ -133,20 +134,33 @@ def two_term_posterior(numeric, indicators, y, new):
     # The log of a half-Cauchy has the density sech / pi.
     multiplier = 1 / np.cosh(grid - shared)
     prior = multiplier.T @ (multiplier / np.cosh(shared + np.log(columns.var(axis=0).sum()) / 2))
-    log_weights, values, centred = [], [], y - y.mean()
-    for first, second in itertools.product(grid, grid):
-        sds = np.exp(np.repeat([first, second], [numeric.shape[1], indicators.shape[1]]))
+    nodes, centred = [], y - y.mean()
+    for log_sds in itertools.product(grid, grid):
+        sds = np.exp(np.repeat(log_sds, [numeric.shape[1], indicators.shape[1]]))
         precision = (columns * sds).T @ (columns * sds) + np.eye(len(sds))
-        beta = sds * np.linalg.solve(precision, sds * (centred @ columns))
+        covariance = sds * np.linalg.inv(precision) * sds[:, None]
+        beta = covariance @ (centred @ columns)
         misfit = centred @ (centred - columns @ beta)
-        log_weights.append(-(np.linalg.slogdet(precision)[1] + (n - 1) * np.log(misfit)) / 2)
-        sigma = np.sqrt(misfit / 2) * np.exp(
-            special.gammaln(n / 2 - 1) - special.gammaln((n - 1) / 2)
-        )
-        log_sigma = (np.log(misfit / 2) - special.digamma((n - 1) / 2)) / 2
-        values.append([sigma, first + log_sigma, second + log_sigma, *(y.mean() + new @ beta)])
-    weights = prior.ravel() * np.exp(log_weights - np.max(log_weights))
-    return weights @ np.array(values) / weights.sum()
+        log_likelihood = -(np.linalg.slogdet(precision)[1] + (n - 1) * np.log(misfit)) / 2
+        variance = 1 / n + np.vecdot(new @ covariance, new)
+        nodes.append((log_likelihood, log_sds, misfit, y.mean() + new @ beta, variance))
+    log_likelihoods, *rest = map(np.array, zip(*nodes, strict=True))
+    return special.log_softmax(np.log(prior.ravel()) + log_likelihoods), *rest
+
+
+def two_term_posterior(numeric, indicators, y, new):
+    """The posterior means of sigma, of the two log sds, and of the fit at the rows ``new``."""
+    (log_weights, log_sds, misfit, fits, _), n = two_term_grid(numeric, indicators, y, new), len(y)
+    sigma = np.sqrt(misfit / 2) * np.exp(special.gammaln(n / 2 - 1) - special.gammaln((n - 1) / 2))
+    log_sigma = (np.log(misfit / 2) - special.digamma((n - 1) / 2)) / 2
+    return np.exp(log_weights) @ np.column_stack([sigma, log_sds + log_sigma[:, None], fits])
+
+
+def two_term_log_densities(numeric, indicators, y, new, new_y):
+    log_weights, _, misfit, fits, variances = two_term_grid(numeric, indicators, y, new)
+    scale = np.sqrt(misfit[:, None] / (len(y) - 1) * (1 + variances))
+    densities = stats.t.logpdf(new_y, len(y) - 1, fits, scale)
+    return special.logsumexp(log_weights[:, None] + densities, axis=0)
 
 
 def family_log_density(family, y, eta, sigma=1.0, shape=1.0):

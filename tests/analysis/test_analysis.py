@@ -26,6 +26,7 @@ def problem(n, p, seed=0):
     return X, 2 * X[:, 0] - X[:, 1] + rng.standard_normal(n)
 
 
+@pytest.mark.slow
 def test_importing_loads_nothing_heavy_until_it_is_used():
     code = (
         "import sys, bayesreg as br\n"

@@ -86,6 +86,7 @@ def test_fits_in_threads_and_processes_do_not_disturb_each_other():
             assert_array_equal(ours, theirs)
 
 
+@pytest.mark.slow
 def test_no_global_state_changes():
     script = """
 import logging, random, warnings

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import bayesreg as br
 from tests.cases import BAYESIAN, grouped, seeded
-from tests.oracles import two_term_posterior
+from tests.oracles import two_term_log_densities, two_term_posterior
 
 TABLE = grouped(120, 12)
 X, Y = TABLE.drop(columns="y"), TABLE["y"]
@@ -63,6 +63,31 @@ def test_ridge_agrees_with_quadrature(n, levels, sd, kernel, as_large):
     errors = az.mcse(xr.DataArray(values, dims=["chain", "draw", "which"], name="values"))
     assert np.all(np.abs(values.mean(axis=(0, 1)) - exact) < 4 * errors)
     assert_allclose(model.predict(table[:5]), fits.mean(axis=(0, 1)))
+
+
+@pytest.mark.parametrize(
+    ("route", "sd", "size", "tolerance"),
+    [("dense", 0.3, 25, 0.5), ("few draws", 0.3, 25, 1.5), ("levels", 1.5, 16, 1.5)],
+)
+def test_an_outlier_in_a_rare_level_has_its_true_density(
+    route, sd, size, tolerance, as_large, monkeypatch
+):
+    """Its density comes from effects and scales that no draw comes near."""
+    if route == "levels":
+        as_large()
+    elif route == "few draws":  # as for a table with hundreds of features
+        monkeypatch.setattr("bayesreg.inference.posterior.outliers._CHEAP_FLOPS", 1)
+    table = grouped(600, 30, sd=sd)
+    table.loc[:1, "g"] = "rare"
+    table.loc[0, "y"] += size
+    numeric, levels = (
+        table[["x", "z"]].to_numpy(),
+        pd.get_dummies(table["g"], dtype=float).to_numpy(),
+    )
+    y = table["y"].to_numpy()
+    exact = two_term_log_densities(numeric[1:], levels[1:], y[1:], (numeric[:1], levels[:1]), y[0])
+    model = br.BayesianRidge(formula="y ~ x + z + g", random_state=0).fit(table[1:])
+    assert_allclose(model.log_predictive_density(table[:1]), exact, atol=tolerance)
 
 
 @pytest.mark.parametrize("model", BAYESIAN[:2])

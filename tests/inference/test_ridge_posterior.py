@@ -172,6 +172,7 @@ def test_three_scales_must_agree():
         br.BayesianRidge(lam=3, sigma=1, tau=0.5).fit(H_X, H_Y)
 
 
+@pytest.mark.slow
 def test_fitting_and_summarising_load_nothing_heavy():
     script = (
         "import sys, numpy as np, bayesreg as br\n"

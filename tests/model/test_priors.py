@@ -97,6 +97,7 @@ def test_priors_pickle(prior):
     assert pickle.loads(pickle.dumps(prior)) == prior
 
 
+@pytest.mark.slow
 def test_importing_priors_loads_no_compiler():
     script = "import sys, bayesreg.model.priors; assert not {'numba', 'pymc'} & set(sys.modules)"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -21,6 +21,7 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ulimit -v")
+@pytest.mark.slow
 def test_a_process_limit_counts():
     code = """
 import resource, psutil, numpy as np, bayesreg as br

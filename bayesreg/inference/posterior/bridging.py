@@ -22,7 +22,7 @@ from bayesreg.sampling.state import State
 from bayesreg.sampling.term_basis import TermBasis, TermChain
 from bayesreg.statistics import Mixture
 
-_DRAWS, _CYCLES = 400, 3
+_CYCLES = 3
 _LARGEST_SPREAD = 1.0  # of the log ratio between stages
 # A mode that no draw has visited yet must not go from negligible to dominant within one stage.
 _LARGEST_LOSS, _MOST_STAGES, _LARGEST_FALL = 3.0, 25, 30.0
@@ -49,8 +49,10 @@ class _Predictions(NamedTuple):
         return float(np.mean(centred.log_density(variance) - self.log_density(variance)))
 
 
-def bridged_log_density(posterior: Posterior, spec: Spec, draws: State, row: Rows) -> float:
-    """``draws`` are from the posterior, which has not seen ``row``."""
+def bridged_log_density(
+    posterior: Posterior, spec: Spec, draws: State, row: Rows, count: int
+) -> float:
+    """``draws`` are from the posterior, which has not seen ``row``. Each stage makes ``count``."""
     design, rng = posterior.design, np.random.default_rng(0)
     problem, located = design.problem(posterior.target), design.locate(row.X)
     response = posterior.observed(row) - located.base[:, posterior.target]
@@ -68,7 +70,8 @@ def bridged_log_density(posterior: Posterior, spec: Spec, draws: State, row: Row
         )
         start = draws.at(-1)
         kernel = _joint_chain(spec, joined, start, _CYCLES)
-        draws = kernel.advance(start, rng, kernel.tune + _DRAWS).at(slice(kernel.tune, None))
+        tune = min(kernel.tune, count // 3)
+        draws = kernel.advance(start, rng, tune + count).at(slice(tune, None))
         after = _predict(posterior, draws, row)
         total += _log_ratio(
             *(one.log_density(lower) - one.log_density(variance) for one in (before, after))

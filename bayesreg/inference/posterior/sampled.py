@@ -8,18 +8,14 @@ import numpy as np
 
 from bayesreg.inference.draws import Draws, linear_draws
 from bayesreg.inference.posterior.base import Bounds, Posterior
-from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Design, LevelDesign, Rows, centred_product, column_squares, row_squares
-from bayesreg.runtime import Array, blocks, tracked
-from bayesreg.sampling.state import State
+from bayesreg.model import sigma_is_free
+from bayesreg.runtime import Array, blocks
 from bayesreg.statistics import Mixture, exp_from_peak
 
 # A density that rests on fewer draws than this, and on under a tenth of them, is an outlier's.
 _FEWEST_EFFECTIVE_DRAWS = 50
-_DRAWS_FOR_OUTLIERS, _FEWEST_LOCAL_DRAWS = 100, 10
-_MOST_FLOPS_TO_BRIDGE_TERMS = 3e6  # beyond it, a row would take minutes
-_FAR_SCORE = 4.5  # standard deviations from a column's mean
 
 
 class SampledPosterior(Posterior):
@@ -80,39 +76,16 @@ class SampledPosterior(Posterior):
         return peak + np.log(total / self.components), missed
 
     def _log_predictive_of_outliers(self, rows: Rows) -> Array:
-        """Given its local variances a draw is a ridge model, where all else can be integrated."""
-        if isinstance(self.design, LevelDesign):  # so many rows leave little doubt about the scales
-            return self.predictive(rows).logpdf(self.observed(rows))
-        densities, states = [], self._states(_DRAWS_FOR_OUTLIERS)
-        for local, multipliers in zip(states.local, states.multipliers, strict=True):
-            ridge = RidgePosterior(self.design.rescaled(np.sqrt(local)), self.scales, self.target)
-            has_terms = rows.unseen is not None and multipliers.size
-            densities.append(
-                ridge.log_predictive(
-                    replace(rows, unseen=rows.unseen * multipliers**2) if has_terms else rows
-                )
-            )
-        peak, terms = exp_from_peak(np.transpose(densities))
-        total = peak + np.log(terms.mean(axis=1))
-        # An outlier in X can call for local variances that no draw comes near.
-        totals, numeric = self.design.totals, self.spec.model.numeric
-        spread = np.where(totals.x_squares > 0, totals.spread, np.inf)
-        scores = (np.abs(totals.x_centre.deviations(rows.X)) / spread)[:, numeric]
-        is_far = (scores.max(axis=1, initial=0) > _FAR_SCORE) & (not self.spec.prior.is_normal)
-        height, width = self.design.matrix.shape
-        if not self.spec.prior.is_normal or height**2 * width < _MOST_FLOPS_TO_BRIDGE_TERMS:
-            is_far |= terms.sum(axis=1) ** 2 < _FEWEST_LOCAL_DRAWS * row_squares(terms)
-        far = np.flatnonzero(is_far if rows.unseen is None else is_far & ~rows.unseen.any(axis=1))
-        for row in tracked(far.tolist(), len(far), "Scoring outliers"):
-            from bayesreg.inference.posterior.bridging import bridged_log_density  # loads numba
+        from bayesreg.inference.posterior.outliers import outlier_log_densities  # loads numba
 
-            total[row] = bridged_log_density(
-                self, self.spec, self._states(400), rows[row : row + 1]
-            )
-        return total
-
-    def _states(self, most: int) -> State:
-        return self.spec.states(self.draws.thinned(most).pooled(), np.random.default_rng(0))
+        if not isinstance(self.design, LevelDesign):
+            return outlier_log_densities(self, self.spec, self.draws, rows)
+        # So many rows leave little doubt about the scales' ratios. Given those, y is Student-t.
+        mixture = self.predictive(rows)
+        mean = mixture.loc.mean(axis=1, keepdims=True)
+        variance = np.mean((mixture.loc - mean) ** 2 + mixture.scale**2, axis=1, keepdims=True)
+        dof = self.design.dof if sigma_is_free(self.scales) else np.inf
+        return Mixture(mean, np.sqrt(variance), np.ones(1), dof).logpdf(self.observed(rows))
 
     def predictive_sd(self, rows: Rows) -> Array:
         root, offset = self._covariance_root
