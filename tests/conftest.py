@@ -1,3 +1,5 @@
+import gc
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,3 +33,9 @@ def pytest_collection_modifyitems(items):
     others = [item for item in items if item not in moved]
     split = max(len(items) // 2 - len(families), 0)
     items[:] = families + others[:split] + kernels + others[split:]
+
+
+def pytest_collection_finish():
+    """Compiling makes millions of objects, and each collection of garbage would scan them all."""
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)

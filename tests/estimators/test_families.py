@@ -22,11 +22,13 @@ from tests.cases import (
     FAMILIES,
     LINKED,
     MODELS,
+    brief,
     dated,
     draw_family,
     grouped,
     in_family,
     seeded,
+    short_runs,
     simulate,
 )
 
@@ -97,10 +99,11 @@ def test_other_refusals_and_warnings():
 
 
 @pytest.mark.parametrize("model", MODELS)
+@short_runs
 def test_a_normal_offset_is_taken_from_y(model):
     (X, y), offset = simulate(40, 30), np.linspace(-9, 9, 40)
-    ours = seeded(model).fit(X, y + offset, offset=offset)
-    net = seeded(model).fit(X, y + offset - offset)
+    ours = brief(model).fit(X, y + offset, offset=offset)
+    net = brief(model).fit(X, y + offset - offset)
     assert_allclose(ours.predict(X, offset=offset), net.predict(X) + offset)
     with pytest.raises(ValueError, match="fitted with an offset"):
         ours.predict(X)
@@ -230,13 +233,14 @@ def test_classifiers_are_evaluated_and_compared():
 
 @pytest.mark.parametrize("family", [*FAMILIES, br.families.NegativeBinomial(3)])
 @pytest.mark.parametrize("model", [br.Lasso, br.BayesianHorseshoe])
+@short_runs
 def test_a_saved_model_is_whole(model, family, tmp_path):
     name = getattr(family, "name", family)
     model = br.BayesianRidge if model is br.Lasso and name not in LINKED else model
     table = grouped(80, 4)
     y = draw_family(name, (table.pop("y").to_numpy() - 5) / 2, np.random.default_rng(0))
     y = np.where(y, "yes", "no") if name == "bernoulli" else y
-    (fit := seeded(model, family=family).fit(table, y, offset="z")).save(tmp_path / "model.nc")
+    (fit := brief(model, family=family).fit(table, y, offset="z")).save(tmp_path / "model.nc")
     loaded = br.load(tmp_path / "model.nc")
     assert loaded.get_params() == fit.get_params()
     assert_array_equal(loaded.predict(table), fit.predict(table))

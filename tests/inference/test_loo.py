@@ -163,7 +163,7 @@ def log_density_of_first_row(X, y, model):
 
 
 @pytest.mark.parametrize("model", SAMPLED)
-@pytest.mark.parametrize("size", [5, 20, 1000])
+@pytest.mark.parametrize("size", [5, pytest.param(20, marks=pytest.mark.slow), 1000])
 def test_an_outlier_has_the_tail_of_the_whole_posterior(model, size):
     X, y = simulate(50, 2)
     y[0] += size

@@ -60,7 +60,7 @@ def test_posterior_matches_a_dense_grid(given, shape, plain):
 
 
 @pytest.mark.parametrize("r2", [0, 0.5, 0.999999])
-@pytest.mark.parametrize("n", [5, 300, 1_000_000])
+@pytest.mark.parametrize("n", [5, 300, pytest.param(1_000_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("given", [{}, {"tau": 0.5}], ids=str)
 def test_quadrature_at_the_extremes(r2, n, given):
     X, y = simulate(n, 2, r2=r2)

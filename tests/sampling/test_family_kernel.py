@@ -202,6 +202,7 @@ class TestHardData:
             assert fit.predict(table.assign(g="new")).mean() < 30 * y.mean()
 
     @pytest.mark.parametrize("family", LINKED[1:])
+    @pytest.mark.slow
     def test_counts_in_the_millions(self, model, family):
         X, y = in_family(family, 200, 6, size=1.0, level=15)
         assert_converged(fit := model(family=family, random_state=0).fit(X[:150], y[:150]))

@@ -134,7 +134,7 @@ def assert_matches(draws, marginals):
 @every_kernel
 @every_prior
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("size", [1, 2, pytest.param(3, marks=pytest.mark.slow)])
 def test_against_quadrature(kind, prior, case, size):
     kernel = kind(small_problem(size), ShareHyperprior(CASES[case]), prior, rough_pilot(size))
     draws = sample(kernel, 2000 if kind is CollapsedKernel else 20_000, np.random.default_rng(1))

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, PredefinedSplit, RepeatedKFold
 
 import bayesreg as br
-from tests.cases import BAYESIAN, MODELS, grouped, simulate
+from tests.cases import BAYESIAN, MODELS, brief, grouped, short_runs, simulate
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -33,10 +33,11 @@ def mixed_table(width=3):
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("width", [3, 25])
+@short_runs
 def test_a_loaded_model_gives_the_same_answers(model, width, tmp_path, monkeypatch):
     X, y = mixed_table(width)
     keywords = {"random_state": np.random.default_rng(0)} if model in BAYESIAN else {}
-    fitted = model(penalty_factor={"café": 0}, **keywords).fit(X, y, np.arange(20))
+    fitted = brief(model, penalty_factor={"café": 0}, **keywords).fit(X, y, np.arange(20))
     fitted.set_params(fit_intercept=False).save(tmp_path / "model.nc")
     with monkeypatch.context() as patch:
         for name in "load", "loads", "Unpickler":
