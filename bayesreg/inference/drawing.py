@@ -16,7 +16,7 @@ from bayesreg.runtime import require_memory
 
 _FULL_RUN, _MOST_STRETCHES, _HOPELESS_ESS = 4000, 4, 80
 _ENOUGH_INDEPENDENT = 200
-_COPIES_OF_DRAWS = 4  # PyMC's free variables, ours in the user's units, and the tree's
+_COPIES_OF_DRAWS = 4  # the trace's, each target's, the tree's, and room to work
 
 
 def draw_from(spec: Spec, sampling: Sampling, nuts_rows: Rows | None = None) -> Run:

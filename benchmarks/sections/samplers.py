@@ -16,7 +16,8 @@ METHOD = f"""
 ESS/s is the smallest bulk ESS over the coefficients, the intercept and the scales, divided by the
 whole wait for {CHAINS} chains of {DRAWS:,} draws on one core. For us that is `fit`, and for ridge
 `sample()` too, with numba's cache warm. For nutpie it is default tuning and drawing, on a
-hand-written PyMC model of the same posterior. Neither side is charged for compiling.
+hand-written PyMC model of the same posterior. Neither side is charged for compiling, or for
+building its PyMC model.
 Centred and non-centred forms both run, and the better one counts, converged or not.
 
 nutpie runs whole chains for as long as another fits in {ALLOWED} s, and only a first chain is cut

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
@@ -85,3 +86,12 @@ def test_a_single_fit_on_many_columns_equals_the_path_and_has_a_spectrum():
     values = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
     assert_allclose(br.shrinkage(single)["singular_value"], values)
     assert_allclose(br.Lasso(0).fit(X, y).coef_, br.Ridge(0).fit(X, y).coef_, atol=1e-11)
+
+
+@pytest.mark.parametrize("path", [br.lasso_path, br.ridge_path])
+def test_a_path_is_a_dataset_as_xarray_would_build_it(path):
+    ours = path(*simulate(30, 4), [3.0, 1.0])
+    variables = {name: (one.dims, one.values) for name, one in ours.data_vars.items()}
+    coords = {name: one.values for name, one in ours.coords.items()}
+    xr.testing.assert_identical(ours, xr.Dataset(variables, coords, ours.attrs))
+    assert ours["coef"].sel(lam=1.0, feature="x2") == ours["coef"].values[1, 2]

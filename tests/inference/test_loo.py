@@ -265,7 +265,7 @@ def test_a_row_does_not_set_its_own_column_scales(seed):
 @pytest.mark.slow
 def test_nor_under_a_sampled_prior():
     X, y = heavy_tailed(0, 16, 24)
-    fitted = br.BayesianLasso(random_state=0).fit(X, y)
+    fitted = br.BayesianLasso(draws=3000, random_state=0).fit(X, y)  # one row's sd is 6 times y's
     expected, result = by_refits(fitted, X, y), fitted.loo()
     assert result.r2 == pytest.approx(expected.r2, abs=0.1)
     assert result.elpd == pytest.approx(expected.elpd, abs=0.7)

@@ -152,7 +152,8 @@ def _at_own_scales(
     if unsafe.mean() > 0.01 or not (is_even and pareto_k[0] <= good_k(count)):
         return None
     mixture = replace(held_out, weights=np.exp(log_weights[0]))
-    return HeldOut.of(special.logsumexp(log_weights + densities), mixture)
+    scores = HeldOut.of(special.logsumexp(log_weights + densities), mixture)
+    return None if scores.is_vague(spec, target, row.rows) else scores
 
 
 def untied(values: Array) -> Array:

@@ -23,6 +23,8 @@ from bayesreg.runtime import Indices, tracked
 from bayesreg.solvers import path_coefficients, solve_ridge
 from bayesreg.statistics import Mixture
 
+_VAGUE = 3.0  # a predictive sd, in sds of y
+
 
 class HeldOut(NamedTuple):
     """One row's scores, and the distribution of its prediction less its y, if it has one."""
@@ -36,6 +38,13 @@ class HeldOut(NamedTuple):
     def of(cls, log_density: float, mixture: Mixture) -> "HeldOut":
         return cls(log_density, -mixture.mean()[0], mixture.cdf(np.zeros(1))[0], mixture)
 
+    def is_vague(self, spec: Spec, target: int, row: Rows) -> bool:
+        """Whether the prediction is so uncertain that its Monte Carlo error could sway R^2."""
+        if spec.is_exact or (mixture := self.mixture) is None:
+            return False
+        variance = ((mixture.loc + self.error) ** 2 + mixture.scale**2)[0] @ mixture.weights
+        return bool(variance * row.precisions[0] > (_VAGUE * spec.y_units[target]) ** 2)
+
 
 def refits(
     fit: BayesianFit, marked: np.ndarray, rescales: np.ndarray
@@ -48,6 +57,7 @@ def refits(
         yield from _by_batches(fit, marked, batches)
         return
     left_out, own_scales = rows[chosen].load(), rescales[chosen].any(axis=1)
+    all_draws = fit.model.method.draws * fit.model.method.chains
     designs = designs_without(fit.design, rows, chosen, own_scales)
     if isinstance(fit.design, LevelDesign):
         designs = (design_of(fit.model, rows.without(row))[1] for row in chosen.tolist())
@@ -57,7 +67,13 @@ def refits(
         model = short_model(fit, REFIT_DRAWS, 3, row)
         spec = replace(fit.spec, model=model, design=design, scales=scales)
         for target in np.flatnonzero(marked[row]).tolist():
-            yield row, target, _score(spec, target, left_out[at : at + 1])
+            own = left_out[at : at + 1]
+            scores = _score(spec, target, own)
+            if all_draws > REFIT_DRAWS and scores.is_vague(spec, target, own):
+                scores = _score(
+                    replace(spec, model=short_model(fit, all_draws, 3, row)), target, own
+                )
+            yield row, target, scores
 
 
 def _by_batches(

@@ -112,7 +112,7 @@ def _sample(
     cores: int,
     **options: Any,
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Chains x draws of the unconstrained values, and of the sampler's statistics."""
+    """Chains x draws of the points, and of the sampler's statistics."""
     trace = _PointTrace(model=model, vars=[], fn=tuple, var_shapes={}, var_dtypes={})
     trace.tune, trace.chains = tune, []
     trace.points = {
