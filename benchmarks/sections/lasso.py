@@ -14,6 +14,7 @@ from benchmarks.sections import Settings
 from benchmarks.timing import best_of, timed
 
 LEAST_CAP, CAP_OVER_OURS, REPEAT_FOR = 1, 5, 0.25
+TURNS, BRIEF = 10, 0.01
 METHOD = f"""
 A path is 100 penalties, falling geometrically from the least that zeroes every coefficient to a
 thousandth of it (a hundredth where p ≥ n). Everybody fits an intercept or is timed with the
@@ -24,7 +25,9 @@ peer is timed at the loosest power-of-ten tolerance that gives a gap of 1e-6. A 
 tried. A peer that was stopped, or never reached that gap, has a lower bound for its time. Where X'X
 is over half of our time, the target is to be within 1.3x of it. The sparse single fit is at 0.3
 times the top penalty, and the dense one at the bottom of the path; there scikit-learn is also
-limited to 20,000 sweeps.
+limited to 20,000 sweeps. Where the fastest peer's path takes under {BRIEF * 1000:.0f} ms,
+one slow spell of the machine could decide the comparison, so that peer and we take {TURNS} more
+turns each.
 """
 REAL_SETS = "diabetes_x2", "diamonds", "eyedata", "gasoline", "cookie", "riboflavin"
 
@@ -69,11 +72,17 @@ def compare_paths(report: Report, problem: Problem, lams: Array) -> None:
             trial = Trial(peer, X, y, lams, cap_for(ours))
             default = trial.measure()
             loose[label], tight[label] = default.with_gap(), trial.time_to_target(default)
-        fastest = min(tight[label] for label in PATH_PEERS if not math.isnan(tight[label].seconds))
+        timed_peers = [label for label in PATH_PEERS if not math.isnan(tight[label].seconds)]
+        rival = min(timed_peers, key=lambda label: tight[label])
+        trial = Trial(PATH_PEERS[rival], X, y, lams, cap_for(ours))
+        for _ in range(TURNS if tight[rival].seconds < BRIEF else 0):
+            ours = tight["bayesreg"] = min(ours, timed(lambda: br.lasso_path(X, y, lams), 0.1))
+            tight[rival] = min(tight[rival], trial.time_to_target(trial.measure()))
+        loose["bayesreg"], fastest = Measurement(ours, gap).with_gap(), tight[rival]
         tight["speed-up on the fastest"] = speedup(ours, fastest, 2)
         loose["speed-up on glmnet"] = speedup(ours, loose["glmnet"], 1)
         if X.shape[0] > X.shape[1]:
-            over_floor = seconds / timed(lambda: X.T @ X, REPEAT_FOR).seconds
+            over_floor = ours.seconds / timed(lambda: X.T @ X, REPEAT_FOR).seconds
             tight["ours / X'X"] = ratio(over_floor, at_most=1.3 if over_floor < 2 else None)
 
 
