@@ -17,7 +17,7 @@ from bayesreg.linalg.vectors import assign
 from bayesreg.model import Mixing
 from bayesreg.model.priors.compiled import draw_given, log_density
 from bayesreg.runtime import Array
-from bayesreg.runtime.compilation import compiled, method, standalone, vectorised
+from bayesreg.runtime.compilation import compiled, method, standalone
 from bayesreg.sampling.columns import Reduced, subtract_column
 from bayesreg.sampling.hyperprior import Moves, ScaleDensity
 from bayesreg.sampling.slicing import slice_step
@@ -61,7 +61,7 @@ def log_likelihood(
     return -dof * math.log(sigma) - 0.5 * misfit / sigma / sigma
 
 
-@vectorised
+@standalone
 def log_coefficient_prior(mixing: Mixing, theta: Array, scale: float) -> float:
     """With the local variances integrated out."""
     total, inverse_scale = -theta.size * math.log(scale), 1.0 / scale
@@ -138,10 +138,17 @@ def move_scales(
         if moves.moves_scale[move]:
             _follow(state, new_scale / scale, scratch)
             scale = new_scale
+    _restore_local(mixing, theta, scale, local, rng)
+    return sigma, scale
+
+
+@standalone
+def _restore_local(
+    mixing: Mixing, theta: Array, scale: float, local: Array, rng: Generator
+) -> None:
     for j in range(theta.size):
         if local[j] == _INTEGRATED_OUT:
             local[j] = draw_given(mixing, theta[j] / scale, rng)
-    return sigma, scale
 
 
 @standalone
