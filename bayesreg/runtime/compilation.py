@@ -46,15 +46,18 @@ def vectorised_jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return jit(function, **VECTORISED)
 
 
-def standalone(function: Callable[..., Any]) -> Callable[..., Any]:
+def standalone(function: Callable[..., Any], options: Any = LEAN) -> Callable[..., Any]:
     """Compile a loop into each compiled caller, and on its own for a caller in Python."""
-    alone = jit(function, **LEAN)
+    alone = jit(function, **options)
 
     def call(*arguments: Any) -> Any:
         return alone(*arguments)
 
-    overload(call, strict=False, jit_options=LEAN)(lambda *arguments: function)
+    overload(call, strict=False, jit_options=options)(lambda *arguments: function)
     return call
+
+
+standalone_sum = partial(standalone, options=VECTORISED)
 
 
 def method(name: str) -> Callable[..., Any]:

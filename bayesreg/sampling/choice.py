@@ -15,6 +15,7 @@ from bayesreg.sampling.kernel import (
     GlancingKernel,
     Kernel,
     MarginalKernel,
+    RelaxedBlockKernel,
     SparinglyCollapsedKernel,
     joint_kernel_for,
 )
@@ -32,7 +33,6 @@ _MANY_COLUMNS, _LEAST_MARGINAL_THINNING = 20, 16  # for each row; cycles to a dr
 _TRUSTED_TIME = 3.0  # from a longer time, the thinning is extrapolated too far to go unchecked
 _MODE_MARGIN = 1.3  # a short trial underrates rare jumps between modes
 _SCALES_LEEWAY = 1.7  # the scales are too few for a chance R-hat above the limit
-_FREE_DRAW_SECONDS = 5e-5  # below it, handling a draw costs about as much as making it
 _TRIAL_DRAWS = 200
 _LONGEST_TRIAL_DRAWS = 1000
 _TRIAL_SECONDS = 0.01  # cheap trials run longer, up to this
@@ -41,6 +41,7 @@ _CHEAP_CYCLE_SECONDS = 0.003  # a dearer joint kernel is tried only if coordinat
 _NARROW_LOG_SIGMA = 0.07  # a standard deviation at which half the sigma is ten of them away
 _FIRST_LOOK = 14  # draws, which are enough to tell a much smaller standard deviation
 _LONG_DRAW_SECONDS = 0.003  # beyond it, a shorter wait is worth fewer effective draws a second
+_WEAK_COLUMN = 0.5  # its information about its coefficient, over the prior's
 _ALWAYS_AFFORDABLE = 3  # cycles to a draw, however long they take
 LONGEST_TRIED_CYCLE_SECONDS = 0.04  # beyond it, a trial would keep the user waiting over 10 s
 
@@ -74,10 +75,12 @@ def choose_kernel(
         thin = _thinning_needed(replace(coordinate, thin=first), affordable)
         if thin <= affordable:
             return replace(coordinate, thin=thin)
-    if is_easy and type(joint) is CollapsedKernel and joint.seconds_per_draw > _LONG_DRAW_SECONDS:
+    if is_easy and type(joint) is CollapsedKernel and _may_spare(joint):
         sparing = SparinglyCollapsedKernel(problem, hyperprior, prior, pilot)
         if (thin := _thinning_needed(sparing, 1)) <= 2:  # two such cycles make a whole one
             return sparing if thin == 1 else joint
+    if is_easy and type(joint) is BlockKernel:
+        joint = RelaxedBlockKernel(problem, hyperprior, prior, pilot)
     return joint if is_cheap else thinned(joint)
 
 
@@ -94,6 +97,14 @@ def _thinned_or_marginal(joint: Kernel) -> Kernel:
     if (thin := _thinning_needed(joint, _LEAST_MARGINAL_THINNING)) <= _LEAST_MARGINAL_THINNING:
         return replace(joint, thin=thin)
     return thinned(MarginalKernel(joint.problem, joint.hyperprior, joint.prior, joint.pilot))
+
+
+def _may_spare(joint: Kernel) -> bool:
+    """Whether collapsed updates are very dear, or the prior is strong enough for sweeps to mix."""
+    matrix, pilot = joint.problem.matrix, joint.pilot
+    information = np.einsum("ij,ij->", matrix, matrix) / matrix.shape[1] / pilot.sigma**2
+    is_weak = information * joint.prior.unit_variance * pilot.scale**2 < _WEAK_COLUMN
+    return is_weak or joint.seconds_per_draw > _LONG_DRAW_SECONDS
 
 
 def _may_interpolate(kernel: Kernel) -> bool:
@@ -149,8 +160,7 @@ def cycles_needed(
         # An AR(1) series thinned by k has autocorrelation time coth(k * rate).
         return cycles * math.atanh(1.0 / target) / math.atanh(1.0 / max(time, 1.05))
 
-    has_leeway = scales.shape[1] > 3 or (prior.log_concave and seconds > _FREE_DRAW_SECONDS)
-    time = max(slowest, own / (_SCALES_LEEWAY if has_leeway else 1.0))
+    time = max(slowest, own / (_SCALES_LEEWAY if scales.shape[1] > 3 else 1.0))
     ample = margin * needed(time, _TARGET_TIME)
     if ample * seconds / cycles < _DEAR_DRAW_SECONDS:
         return math.ceil(ample), time <= _TRUSTED_TIME
@@ -167,12 +177,13 @@ def _slowest_times(series: Array) -> tuple[float, float]:
     """The longest autocorrelation time of any column's ranks, plain or folded, and of most."""
     count = len(series)
     series = series[:, np.ptp(series, axis=0) > 1e-12 * np.abs(series[0])]  # drop what is known
-    ranks = series.argsort(axis=0).argsort(axis=0) - (count - 1) / 2
-    scores = np.hstack([ranks, np.abs(ranks) - count / 4])
-    scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores))
-    times, longest = np.ones(scores.shape[1]), np.full(scores.shape[1] + 2 * _FEW_PARAMETERS, 1.05)
+    ranks, order = np.empty(series.shape[::-1]), np.ascontiguousarray(series.T).argsort()
+    np.put_along_axis(ranks, order, np.arange(count) - (count - 1) / 2, axis=1)
+    scores = np.vstack([ranks, np.abs(ranks) - count / 4])
+    scores /= np.sqrt(np.vecdot(scores, scores))[:, None]
+    times, longest = np.ones(len(scores)), np.full(len(scores) + 2 * _FEW_PARAMETERS, 1.05)
     for lag in range(1, 9):
-        times += 2.0 * np.einsum("ij,ij->j", scores[lag:], scores[:-lag])
+        times += 2.0 * np.vecdot(scores[:, lag:], scores[:, :-lag])
         # Allow for the largest of so many estimates, which is above 1 for independent draws too.
         noise = 2.0 * math.sqrt(lag / count * 2.0 * math.log(max(times.size, 1)))
         longest[: len(times)] = np.maximum(longest[: len(times)], times - noise)

@@ -30,6 +30,7 @@ def sweep(
     """
     (values, heights, norms, overlaps), (theta, local, sigma, scale, _) = columns, state
     noise_precision, last = 1.0 / (sigma * sigma), theta.size - 1
+    clock = rng.standard_exponential()
     for start in range(0, theta.size, 4):
         end = min(start + 3, last)
         four = values[start], values[min(start + 1, end)], values[min(start + 2, end)], values[end]
@@ -42,8 +43,8 @@ def sweep(
                 information = norms[j] * noise_precision
                 pull = a * noise_precision + information * theta[j]
                 if not pull * pull < least * information:  # which does not read the coefficient
-                    updated, local[j] = renewed(
-                        mixing, pull, information, theta[j], local[j], scale, relaxation, rng
+                    updated, local[j], clock = renewed(
+                        mixing, pull, information, theta[j], local[j], scale, relaxation, clock, rng
                     )
                     move, theta[j], has_moved = updated - theta[j], updated, True
                     b -= move * overlaps[j, 0]
@@ -63,13 +64,16 @@ def renewed(
     local: float,
     scale: float,
     relaxation: float,
+    clock: float,
     rng: Generator,
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """A coefficient t and local variance, at the log likelihood ``pull t - information t^2 / 2``.
 
     The variance first gets a proposal from the prior, judged with the coefficient integrated out.
     That renews a weakly identified coefficient in one step, where alternating the two conditionals
     would take a random walk. The coefficient's draw has Adler's (1981) over-relaxation.
+
+    ``clock`` is a standard exponential that judges the proposal, and the next one is returned too.
     """
     if has_two_modes(pull, information, scale):
         error = 1.0 / (scale * math.sqrt(information))
@@ -83,23 +87,26 @@ def renewed(
     new_variance = scale * scale * proposal * new_shrinkage
     # new_variance - variance, which would cancel where the data decide the coefficient
     growth = scale * scale * (proposal - local) * shrinkage * new_shrinkage
-    gain, level = pull * growth * pull, -2.0 * rng.standard_exponential()
-    # Since log(x) >= 1 - 1 / x, most proposals pass without the logarithm.
-    if (
-        gain + 1.0 - shrinkage / new_shrinkage > level
-        or gain + math.log(new_shrinkage / shrinkage) > level
-    ):
+    gain, level = pull * growth * pull, -2.0 * clock
+    # Since log(x) >= 1 - 1 / x, most proposals pass without the logarithm. An exponential has no
+    # memory, so what they leave of the clock is as good as a new one.
+    clock += 0.5 * min(gain + 1.0 - shrinkage / new_shrinkage, 0.0)
+    passes = clock > 0.0
+    if not passes:
+        passes = gain + math.log(new_shrinkage / shrinkage) > level
+        clock = rng.standard_exponential()
+    if passes:
         offset *= math.sqrt(new_variance / variance)
         local, variance = proposal, new_variance
     noise = math.sqrt((1.0 - relaxation * relaxation) * variance) * rng.standard_normal()
-    return variance * pull - relaxation * offset + noise, local
+    return variance * pull - relaxation * offset + noise, local, clock
 
 
 @standalone
 def draw_jointly(
-    regression: Reduced, state: State, work: Array, factor: Array, rng: Generator
+    regression: Reduced, state: State, relaxation: float, work: Array, factor: Array, rng: Generator
 ) -> None:
-    """Overwrite ``theta`` with an exact draw given the scales.
+    """Overwrite ``theta`` with a draw given the scales, which is exact at a ``relaxation`` of 0.
 
     Householder reflections fold the matrix into the prior's diagonal. Unlike a Cholesky factor of
     the Gram matrix, they survive duplicate columns with almost no noise. ``work`` and ``factor``
@@ -123,11 +130,13 @@ def draw_jointly(
         for j in range(grouped, size + 1):
             factor[k, j] = dot(column, work[j]) * inverse_pivot
             subtract_multiple(work[j, : heights[k]], factor[k, j] * weight, column)
+    noise, solved = sigma * math.sqrt(1.0 - relaxation * relaxation), factor[:, size]
     for k in range(size - 1, -1, -1):
-        total = factor[k, size] + sigma * rng.standard_normal()
+        total = (1.0 + relaxation) * solved[k] + noise * rng.standard_normal()
         for j in range(k + 1, size):
-            total -= factor[k, j] * theta[j]
-        theta[k] = total / factor[k, k]
+            total -= factor[k, j] * solved[j]
+        solved[k] = total / factor[k, k]
+        theta[k] = solved[k] - relaxation * theta[k]
 
 
 @vectorised

@@ -19,7 +19,36 @@ from bayesreg.sampling.hyperprior import Hyperprior, Moves
 from bayesreg.sampling.state import State
 
 # Below this share of its largest entry, an eigenvalue of a Gram matrix is mostly rounding error.
-_TRUSTED_SHARE = 1e-11
+_TRUSTED_SHARE, _TRUSTED_SHARE_IF_ROUNDED = 1e-11, 1e-4
+
+
+class Rounded(NamedTuple):
+    """The matrix in single precision, whose products take half the time."""
+
+    matrix: Array
+    squared_norms: Array
+
+    def least_ratio(self, local: Array) -> float:
+        """Above it, rounding changes no eigenvalue of ``K + ratio I`` by a thousandth."""
+        return _TRUSTED_SHARE_IF_ROUNDED * float(self.squared_norms @ local)
+
+    def scaled(self, factors: Array) -> Array:
+        scaled = np.empty_like(self.matrix)
+        _scale_rows(self.matrix.T, factors.astype(np.float32), scaled.T)
+        return scaled
+
+
+@standalone
+def _scale_rows(source: Array, factors: Array, target: Array) -> None:
+    """NumPy takes three times as long over so many short rows."""
+    for j in range(len(factors)):
+        old, new, factor = source[j], target[j], factors[j]
+        for i in range(len(old)):
+            new[i] = factor * old[i]
+
+
+def _lower_gram(matrix: Array) -> Array:
+    return blas.get_blas_funcs("syrk", (matrix,))(1.0, matrix, lower=1)
 
 
 class Covariance:
@@ -31,21 +60,22 @@ class Covariance:
     def __init__(self, weighted: Array, response: Array) -> None:
         self.weighted, self.response = weighted, response
         is_dense = isinstance(weighted, np.ndarray)
-        self.gram = blas.dsyrk(1.0, weighted, lower=1) if is_dense else weighted @ weighted.T
+        self.gram = _lower_gram(weighted) if is_dense else weighted @ weighted.T
+        self.dtype = self.gram.dtype
 
     @cached_property
     def bands(self) -> tuple[Array, Array, Array]:
         """The diagonal, the off-diagonal and the response. Known scales never ask for them."""
         # Bordered by the response, the reduction turns that into a multiple of the first axis.
         size = self.response.size + 1
-        bordered = np.zeros((size, size), order="F")
+        bordered = np.zeros((size, size), self.dtype, order="F")
         bordered[1:, 0], bordered[1:, 1:] = self.response, self.gram
-        _, diagonal, off_diagonal, _, _ = lapack.dsytrd(
+        _, diagonal, off_diagonal, _, _ = lapack.get_lapack_funcs("sytrd", (bordered,))(
             bordered, lower=1, lwork=(16 if size > 64 else 1) * size, overwrite_a=1
         )
         rotated = np.zeros(self.response.size)
         rotated[0] = off_diagonal[0]
-        return diagonal[1:], off_diagonal[1:], rotated
+        return diagonal[1:].astype(float), off_diagonal[1:].astype(float), rotated
 
     def is_accurate_at(self, ratio: float) -> bool:
         """Whether every eigenvalue of ``K + ratio I`` stands clear of the rounding in ``K``."""
@@ -57,12 +87,12 @@ class Covariance:
 
     def ridge(self, target: Array, ratio: float) -> Array:
         """``A' (K + ratio I)^-1 target``."""
-        shifted = self.gram.copy(order="F")
+        shifted = self.gram.astype(float, order="F")
         shifted.reshape(-1, order="F")[:: target.size + 1] += ratio
         _, solution, failed = lapack.dposv(shifted, target, lower=1, overwrite_a=1)
         if failed:
             return SingularCovariance(self.weighted, target).ridge(target, ratio)
-        return solution @ self.weighted
+        return solution.astype(self.dtype) @ self.weighted
 
 
 class SingularCovariance(Covariance):
@@ -75,6 +105,7 @@ class SingularCovariance(Covariance):
             weighted, full_matrices=rows > size, check_finite=False, lapack_driver="gesvd"
         )
         diagonal = np.pad(self.values**2, (0, rows - self.values.size))
+        self.dtype = diagonal.dtype
         self.bands = diagonal, np.zeros(rows - 1), response @ self.left
 
     def ridge(self, target: Array, ratio: float) -> Array:
@@ -98,15 +129,17 @@ def log_det_and_misfit(marginal: Marginal, log_ratio: float) -> tuple[float, flo
     diagonal, off_diagonal, rotated, outside, _ = marginal
     shrink = math.exp(-log_ratio)
     pivot, solved = 1.0 + shrink * diagonal[0], rotated[0]
-    log_det, misfit = math.log(pivot), solved * solved / pivot
+    log_det, product, misfit = 0.0, pivot, solved * solved / pivot
     for i in range(1, diagonal.size):
         link = shrink * off_diagonal[i - 1]
         multiplier = link / pivot
         pivot = 1.0 + shrink * diagonal[i] - multiplier * link
         solved = rotated[i] - multiplier * solved
-        log_det += math.log(pivot)
+        if not 0.0 < product < 1e100:  # one logarithm serves many pivots
+            log_det, product = log_det + math.log(product), 1.0
+        product *= pivot
         misfit += solved * solved / pivot
-    return log_det, misfit + outside
+    return log_det + math.log(product), misfit + outside
 
 
 def decompose(weighted: Array, response: Array, log_ratio: float) -> Covariance:
@@ -117,19 +150,32 @@ def decompose(weighted: Array, response: Array, log_ratio: float) -> Covariance:
 
 
 def collapsed_update(
-    problem: Problem, hyperprior: Hyperprior, moves: Moves, state: State, rng: Generator
+    problem: Problem,
+    hyperprior: Hyperprior,
+    moves: Moves,
+    state: State,
+    rng: Generator,
+    rounded: Rounded | None = None,
 ) -> State:
     """Update everything but ``state.local``. The matrix should be in Fortran order."""
-    local_scale = np.sqrt(state.local)
-    weighted = problem.matrix * local_scale
-    log_ratio = 2.0 * math.log(state.sigma / state.scale)
-    covariance = decompose(weighted, problem.response, log_ratio)
-    sigma, scale = state.sigma, state.scale
+    matrix, response, outside, dof = problem
+    local_scale, sigma, scale = np.sqrt(state.local), state.sigma, state.scale
+
+    def covariance_at(ratio: float) -> Covariance:
+        if rounded and ratio > rounded.least_ratio(state.local):
+            return Covariance(rounded.scaled(local_scale), response)
+        return decompose(matrix * local_scale, response, math.log(ratio))
+
+    covariance = covariance_at((sigma / scale) ** 2)
     if moves.directions.size:
-        marginal = Marginal(*covariance.bands, problem.outside, float(problem.dof))
+        marginal = Marginal(*covariance.bands, outside, float(dof))
         sigma, scale = hyperprior.collapse(marginal, sigma, scale, rng)
+    ratio = (sigma / scale) ** 2
+    if rounded and covariance.dtype == np.float32 and ratio <= rounded.least_ratio(state.local):
+        covariance = covariance_at(ratio)
 
     from_prior = scale * rng.standard_normal(local_scale.size)
-    simulated = weighted @ from_prior + sigma * rng.standard_normal(problem.response.size)
-    correction = covariance.ridge(problem.response - simulated, (sigma / scale) ** 2)
-    return state._replace(theta=local_scale * (from_prior + correction), sigma=sigma, scale=scale)
+    simulated = covariance.weighted @ from_prior.astype(covariance.dtype)
+    target = response - simulated - sigma * rng.standard_normal(response.size)
+    theta = local_scale * (from_prior + covariance.ridge(target, ratio))
+    return state._replace(theta=theta, sigma=sigma, scale=scale)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.linalg.vectors import assign, dot, subtract_multiple
+from bayesreg.linalg.vectors import assign, dot, subtract_four, subtract_multiple
 from bayesreg.runtime import Array, Indices
 from bayesreg.runtime.compilation import compiled, standalone
 
@@ -63,5 +63,9 @@ def subtract_column(target: Array, multiple: float, columns: Columns, j: int) ->
 @standalone
 def fill_residual(columns: Columns, response: Array, theta: Array, residual: Array) -> None:
     assign(residual, response)
-    for j in range(theta.size):
+    values, grouped = columns.values, theta.size - theta.size % 4
+    for j in range(0, grouped, 4):
+        four = values[j], values[j + 1], values[j + 2], values[j + 3]
+        subtract_four(residual[: columns.heights[j + 3]], theta[j:], four)
+    for j in range(grouped, theta.size):
         subtract_column(residual, theta[j], columns, j)

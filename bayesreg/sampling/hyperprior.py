@@ -17,22 +17,38 @@ LARGE_ONES = (0.8, 0.1)  # those beyond about 1 and 3 standard errors
 
 
 class Moves(NamedTuple):
-    """The moves of the scales in one round. ``scale_moves.split`` explains their firmness."""
+    """The moves of the scales in one round. ``scale_moves.split`` explains their firmness.
+
+    A move with a ``power`` may be mirrored. The log density of what its scale governs is then a
+    multiple of ``|value / scale| ** power``, and outweighs the hyperprior.
+    """
 
     directions: Indices
     firmnesses: Array
     moves_scale: NDArray[np.bool_]
+    powers: Array
 
     @classmethod
     def of(
-        cls, prior: Prior, sigma: Sequence[int], scale: Sequence[int], both: Sequence[int]
+        cls,
+        prior: Prior,
+        sigma: Sequence[int],
+        scale: Sequence[int],
+        both: Sequence[int],
+        is_vague: bool = False,
     ) -> "Moves":
-        """From the directions that move sigma alone, the global scale alone, and both."""
+        """From the directions that move sigma alone, the global scale alone, and both.
+
+        ``is_vague`` says that the first two are logarithms, on which the hyperprior is nearly flat.
+        """
         alone = _ALL_THEN_NONE if prior.log_concave else LARGE_ONES
-        moves = [(direction, math.inf) for direction in sigma]
-        moves += [*itertools.product(scale, alone), *itertools.product(both, _ALL_THEN_NONE)]
-        directions, firmnesses = np.reshape(moves, (-1, 2)).T.copy()
-        return cls(directions.astype(np.intp), firmnesses, np.arange(len(moves)) >= len(sigma))
+        power = prior.exponent if prior.penalty else 0
+        moves = [(direction, math.inf, 2) for direction in sigma]
+        moves += itertools.product(scale, alone, [power])
+        moves += itertools.product(both, _ALL_THEN_NONE, [0])
+        directions, firmnesses, powers = np.reshape(moves, (-1, 3)).T.copy()
+        moves_scale = np.arange(len(moves)) >= len(sigma)
+        return cls(directions.astype(np.intp), firmnesses, moves_scale, powers * is_vague)
 
 
 class ScaleDensity(Protocol):

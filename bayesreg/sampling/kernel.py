@@ -15,7 +15,7 @@ from numpy.random import Generator
 from bayesreg.linalg import Problem
 from bayesreg.model import Prior
 from bayesreg.runtime import Array
-from bayesreg.sampling.collapsed import collapsed_update
+from bayesreg.sampling.collapsed import Rounded, collapsed_update
 from bayesreg.sampling.columns import Columns, Pairs, Reduced
 from bayesreg.sampling.hyperprior import Moves
 from bayesreg.sampling.jumps import NO_PAIRS, correlated_pairs
@@ -27,6 +27,7 @@ from bayesreg.sampling.terms import Terms
 _SECONDS_A_MOVE_IN_PYTHON = 2e-4
 _ROUNDS_TO_A_MARGINAL_UPDATE = 10
 _DEAR_SWEEP_CELLS = 50_000  # beside such a sweep, the scales can afford to move twice
+_ROUNDED_CELLS = 20_000
 _VECTOR = 8  # doubles in a SIMD register
 
 
@@ -124,10 +125,11 @@ class Kernel:
         if self.terms is not None:
             return Moves._make(part[~self._moves.moves_scale] for part in self._moves)
         is_cheap = isinstance(self.hyperprior, tuple) and self._heights.sum() > _DEAR_SWEEP_CELLS
-        return Moves._make(np.tile(part, 1 + is_cheap) for part in self._moves)
+        is_doubled = is_cheap and not self._moves.powers.any()
+        return Moves._make(np.tile(part, 1 + is_doubled) for part in self._moves)
 
     def _seconds_per_round(self) -> float:
-        fixed, per_column = (1e-6, 5e-8) if self.prior.log_concave else (4e-6, 1.6e-7)
+        fixed, per_column = (1e-6, 7e-8) if self.prior.log_concave else (4e-6, 1.6e-7)
         if not isinstance(self.hyperprior, tuple):
             fixed += _SECONDS_A_MOVE_IN_PYTHON * self._moves.directions.size
         if self.terms is not None:
@@ -177,6 +179,12 @@ class BlockKernel(Kernel):
         return self._seconds_per_round() + size**2 * (4e-9 + 2.5e-11 * size)
 
 
+class RelaxedBlockKernel(BlockKernel):
+    """For a log-concave prior, where relaxing offsets what the local variances remember."""
+
+    relaxation = 0.45
+
+
 class CollapsedKernel(Kernel):
     """Each cycle draws the scales with theta integrated out: for wide or nearly square data.
 
@@ -190,12 +198,25 @@ class CollapsedKernel(Kernel):
     def _record(self, state: State, rng: Generator, record: State) -> None:
         for row in range(len(record.sigma)):
             for _ in range(self.thin):
-                if self.chance == 1 or rng.random() < self.chance:
+                if self._is_due(row, rng):
                     state = collapsed_update(
-                        self._sampled, self.hyperprior, self._moves, state, rng
+                        self._sampled, self.hyperprior, self._moves, state, rng, self._rounded
                     )
                 self._run_rounds(state, rng, record.at(slice(row, row + 1)), self._rounds)
                 state = record.at(row)
+
+    def _is_due(self, row: int, rng: Generator) -> bool:
+        return self.chance == 1 or rng.random() < self.chance
+
+    @cached_property
+    def _rounded(self) -> Rounded | None:
+        """Only where it saves time, and where no square can leave single precision's range."""
+        matrix, norms = self._sampled.matrix, self._reduced.columns.squared_norms
+        sizes = norms.max(), self._sampled.response @ self._sampled.response
+        is_plain = self.prior.log_concave and self.terms is None and self.dense_rows is None
+        if is_plain and matrix.size > _ROUNDED_CELLS and all(1e-20 < one < 1e20 for one in sizes):
+            return Rounded(matrix.astype(np.float32), norms)
+        return None
 
     @cached_property
     def _rounds(self) -> int:
@@ -213,9 +234,12 @@ class CollapsedKernel(Kernel):
 
 
 class SparinglyCollapsedKernel(CollapsedKernel):
-    """Where one collapsed update is very dear, and gives more than a draw's worth of mixing."""
+    """Collapses for every second draw of a batch, where sweeps can make the draws in between."""
 
-    chance = 0.5
+    chance, relaxation, tune = 0.5, 0.85, 30
+
+    def _is_due(self, row: int, rng: Generator) -> bool:
+        return row % 2 == 0  # random gaps would mix a third less
 
 
 class GlancingKernel(CollapsedKernel):

@@ -55,7 +55,7 @@ def _sweep(
     mixing: Mixing, columns: Array, inverse: Array, state: State, moved: Array, rng: Generator
 ) -> None:
     local, sigma, scale = state.local, state.sigma, state.scale
-    ratio = (scale / sigma) ** 2
+    ratio, clock = (scale / sigma) ** 2, rng.standard_exponential()
     for j in range(len(columns)):
         square, overlap = _read(inverse, columns[j], moved)
         share = 1.0 - ratio * local[j] * square
@@ -64,8 +64,11 @@ def _sweep(
         information, pull = square / share / sigma**2, overlap / share / sigma**2
         variance = scale * scale * local[j] * share
         theta = variance * pull + math.sqrt(variance) * rng.standard_normal()
-        theta, own = renewed(mixing, pull, information, theta, local[j], scale, 0.0, rng)
-        own = renewed(mixing, pull, information, theta, own, scale, 0.0, rng)[1]
+        own = local[j]
+        for _ in range(2):
+            theta, own, clock = renewed(
+                mixing, pull, information, theta, own, scale, 0.0, clock, rng
+            )
         if own != local[j] and 1.0 / (1.0 + ratio * own * square / share) > _LEAST_SHARE:
             change, local[j] = ratio * (own - local[j]), own
             _amend(inverse, moved, change / (1.0 + change * square))

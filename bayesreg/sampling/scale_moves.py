@@ -17,13 +17,15 @@ from bayesreg.linalg.vectors import assign
 from bayesreg.model import Mixing
 from bayesreg.model.priors.compiled import draw_given, log_density
 from bayesreg.runtime import Array
-from bayesreg.runtime.compilation import compiled, method, standalone
+from bayesreg.runtime.compilation import compiled, method, standalone, standalone_sum
 from bayesreg.sampling.columns import Reduced, subtract_column
 from bayesreg.sampling.hyperprior import Moves, ScaleDensity
+from bayesreg.sampling.mirroring import HALF_BLUR, mirrored_step
 from bayesreg.sampling.slicing import slice_step
 from bayesreg.sampling.state import State
 
 _INTEGRATED_OUT = -1.0  # no move reads a local variance, so each is drawn again once, at the end
+_NEARLY_NORMAL = 0.35  # the sd of a logarithm, beyond which its density is too skewed to mirror
 
 
 class Scratch(NamedTuple):
@@ -38,7 +40,7 @@ class Scratch(NamedTuple):
 width, propose, accept = method("width"), method("propose"), method("accept")
 
 
-@standalone
+@standalone_sum
 def residual_sums(response: Array, residual: Array, outside: float) -> tuple[float, float, float]:
     """The inner products residual . residual, residual . fitted and fitted . fitted."""
     misfit, overlap, signal = outside, 0.0, 0.0
@@ -61,7 +63,7 @@ def log_likelihood(
     return -dof * math.log(sigma) - 0.5 * misfit / sigma / sigma
 
 
-@standalone
+@standalone_sum
 def log_coefficient_prior(mixing: Mixing, theta: Array, scale: float) -> float:
     """With the local variances integrated out."""
     total, inverse_scale = -theta.size * math.log(scale), 1.0 / scale
@@ -78,6 +80,25 @@ def _along_move(step: float, context: Any) -> float:
     factor = new_scale / scale
     total += log_likelihood(sums, dof, new_sigma, factor - 1.0) - grip * factor * factor
     return total + log_coefficient_prior(mixing, held, new_scale) if held.size else total
+
+
+@compiled
+def _normal_along(context: Any, moves_scale: bool, power: float) -> tuple[float, float]:
+    """The mode and sd of the step if the hyperprior were flat. The sd is infinite if unknown."""
+    _, _, mixing, held, _, (misfit, overlap, signal), dof, sigma, scale = context
+    if not power:
+        return 0.0, math.inf
+    if not moves_scale:
+        count, loss = dof, 0.5 * misfit / sigma / sigma
+    elif held.size:
+        count = float(held.size)
+        peak = count * (log_density(mixing, 0.0) - math.log(scale))
+        loss = peak - log_coefficient_prior(mixing, held, scale)
+    elif signal + overlap > 0.0 < signal:
+        return math.log(1.0 + overlap / signal), sigma * math.sqrt(signal) / (signal + overlap)
+    else:
+        return 0.0, math.inf
+    return math.log(power * loss / count) / power, 1.0 / math.sqrt(power * count)
 
 
 @standalone
@@ -120,6 +141,7 @@ def move_scales(
     state: State,
     scratch: Scratch,
     rng: Generator,
+    blur: float = HALF_BLUR,
 ) -> tuple[float, float]:
     """New sigma and scale. ``theta``, ``local`` and ``residual`` follow in place."""
     (_, _, _, outside, dof), (residual, _, _, target) = regression, scratch
@@ -132,7 +154,11 @@ def move_scales(
         sums = residual_sums(target if moves.moves_scale[move] else residual, residual, outside)
         held = scratch.held[:count]
         context = (hyperprior, direction, mixing, held, grip, sums, dof, sigma, scale)
-        step = slice_step(_along_move, context, width(hyperprior, direction, count, dof), rng)
+        centre, spread = _normal_along(context, moves.moves_scale[move], moves.powers[move])
+        if spread < _NEARLY_NORMAL:
+            step = mirrored_step(_along_move, context, centre, spread, blur, rng)
+        else:
+            step = slice_step(_along_move, context, width(hyperprior, direction, count, dof), rng)
         _, sigma, new_scale = propose(hyperprior, direction, step, sigma, scale)
         accept(hyperprior, direction, step)
         if moves.moves_scale[move]:

@@ -11,11 +11,13 @@ from bayesreg.model import Prior, Scales, log_marginal, log_prior, sigma_is_free
 from bayesreg.runtime.compilation import compiled, jit
 from bayesreg.sampling.collapsed import Marginal, decompose, log_det_and_misfit
 from bayesreg.sampling.hyperprior import Moves
-from bayesreg.sampling.slicing import slice_step
+from bayesreg.sampling.mirroring import opposite_step
 from bayesreg.sampling.state import State
 
 SIGMA, SCALE, BOTH = range(3)
-_SLICE_WIDTH, _SLICE_STEPS = 20.0, 3  # in log_ratio
+_SLICE_WIDTH = 20.0  # in log_ratio
+_CANDIDATES = 8  # for the next log_ratio. With more, it lands nearer the opposite quantile.
+_VAGUE_SHARE = 4.0  # the most that the two parameters of its Beta may sum to
 
 for _shared in (log_prior, sigma_is_free, tied_variance, log_marginal):
     compiled(_shared)
@@ -42,6 +44,7 @@ class ShareHyperprior(NamedTuple):
             [SIGMA] * (ratio and sigma),
             [SCALE] * (ratio and scale),
             [BOTH] * (scale and not ratio),
+            is_vague=self.scales.share_a + self.scales.share_b <= _VAGUE_SHARE,
         )
 
     def width(self, direction: int, held: int, dof: float) -> float:
@@ -79,8 +82,11 @@ def _log_posterior(step: float, context: Any) -> float:
 @jit
 def _draw_log_ratio(marginal: Marginal, scales: Scales, log_ratio: float, rng: Generator) -> Any:
     """The next ``log_ratio``, and the misfit there."""
-    for _ in range(_SLICE_STEPS * scales.learns_ratio):
-        log_ratio += slice_step(_log_posterior, (marginal, scales, log_ratio), _SLICE_WIDTH, rng)
+    if scales.learns_ratio:
+        context = marginal, scales, log_ratio
+        log_ratio += opposite_step(
+            _log_posterior, context, _SLICE_WIDTH, np.empty(_CANDIDATES), rng
+        )
     return log_ratio, log_det_and_misfit(marginal, log_ratio)[1]
 
 

@@ -18,7 +18,7 @@ from bayesreg.inference.pymc.step import WholeModelStep
 from tests.cases import MODELS, seeded, simulate
 
 
-@pytest.mark.parametrize("at_step", [1, 500, 4100])
+@pytest.mark.parametrize("at_step", [1, 2, 4])
 def test_an_interrupted_fit_stops_at_once_and_changes_nothing(at_step, monkeypatch):
     fitted, fresh = br.BayesianLasso(random_state=0).fit(*simulate(20, 3)), br.BayesianLasso()
     before, step, steps = dict(vars(fitted)), WholeModelStep.step, []

@@ -11,16 +11,18 @@ from scipy import special, stats
 from bayesreg.linalg.design import Problem
 from bayesreg.model.scales import Scales
 from bayesreg.sampling.choice import choose_kernel
-from bayesreg.sampling.collapsed import collapsed_update
+from bayesreg.sampling.collapsed import Rounded, collapsed_update
 from bayesreg.sampling.kernel import (
     BlockKernel,
     CollapsedKernel,
     CoordinateKernel,
     GlancingKernel,
     MarginalKernel,
+    RelaxedBlockKernel,
     SparinglyCollapsedKernel,
 )
 from bayesreg.sampling.marginal import graded, marginal_update
+from bayesreg.sampling.mirroring import FULL_BLUR, HALF_BLUR, mirrored_step, opposite_step
 from bayesreg.sampling.share import ShareHyperprior
 from bayesreg.sampling.state import State
 from tests.cases import HORSESHOE, LAPLACE, NORMAL
@@ -155,6 +157,80 @@ def test_collapsed_update_is_right_without_the_sweeps_that_follow_it(case):
     assert_matches(draws, quadrature(2, LAPLACE, case))
 
 
+@pytest.mark.parametrize(
+    ("move", "correlation"),
+    [
+        (lambda density, at, rng: mirrored_step(density, at, 2.2 - at, 0.3, HALF_BLUR, rng), -0.1),
+        (lambda density, at, rng: mirrored_step(density, at, 2.2 - at, 0.3, FULL_BLUR, rng), 0.3),
+        (lambda density, at, rng: opposite_step(density, at, 2.0, np.empty(6), rng), -0.2),
+    ],
+    ids=["mirrored", "independent", "opposite"],
+)
+def test_over_relaxed_steps_keep_a_skewed_density_and_come_in_from_afar(move, correlation):
+    rng, chain = np.random.default_rng(10), [-3.0]
+    for _ in range(8039):
+        step = move(lambda step, at: 9 * (at + step) - math.exp(at + step), chain[-1], rng)
+        chain.append(chain[-1] + step)
+    values, levels = np.array(chain[40:]), np.array([0.03, 0.3, 0.5, 0.8, 0.97])
+    assert_mean(1.0 * (values[:, None] < stats.loggamma(9).ppf(levels)), levels)
+    assert np.corrcoef(values[1:], values[:-1])[0, 1] < correlation
+
+
+@pytest.mark.parametrize(
+    ("kind", "thin"),
+    [
+        (CoordinateKernel, 1),
+        (CoordinateKernel, 2),
+        (RelaxedBlockKernel, 1),
+        (SparinglyCollapsedKernel, 1),
+    ],
+)
+def test_a_lasso_with_enough_coefficients_to_mirror_every_scale(kind, thin):
+    """Orthonormal columns give the evidence in closed form."""
+    response, outside, dof = np.linspace(-2.0, 2.5, 12) ** 3 / 2, 30.0, 42
+    scales = Scales.given(None, None, None, 1.0, (0.5, 0.5))
+    log_sigma, log_scale = STEP / 2 * np.arange(-20, 40), STEP * np.arange(-90, 40)
+    sigma, scale = np.exp(log_sigma)[:, None, None], np.exp(log_scale)[:, None]
+    sides = [
+        side * response / scale + special.log_ndtr(-side * response / sigma - sigma / scale)
+        for side in (1, -1)
+    ]
+    evidence = np.sum(np.logaddexp(*sides) + (sigma / scale) ** 2 / 2 - np.log(scale), axis=-1)
+    evidence -= ((dof - 12) * log_sigma + outside / 2 * np.exp(-2 * log_sigma))[:, None]
+    mass = np.exp(evidence - evidence.max()) / np.cosh(0.5 - log_sigma[:, None] + log_scale)
+    mass /= mass.sum()
+    problem = Problem(np.eye(12), response, outside, dof)
+    kernel = kind(problem, ShareHyperprior(scales), LAPLACE, rough_pilot(12), thin)
+    count = 2000 if kind is SparinglyCollapsedKernel else 80_000
+    draws = sample(kernel, count, np.random.default_rng(11))[:, 12:]
+    for values, nodes, weights in zip(
+        draws.T, (log_sigma, log_scale), (mass.sum(1), mass.sum(0)), strict=True
+    ):
+        mean = weights @ nodes
+        assert_mean(values, mean)
+        assert_mean((values - mean) ** 2, weights @ (nodes - mean) ** 2)
+
+
+@pytest.mark.parametrize("sigma", [3.0, 1.0, 0.3, 0.1, 1e-5])
+def test_single_precision_moves_a_collapsed_draw_far_less_than_its_sd(sigma):
+    rng = np.random.default_rng(12)
+    matrix = np.asfortranarray(rng.standard_normal((40, 300)) + 2 * rng.standard_normal((40, 1)))
+    matrix[1] = matrix[0]  # so that only the ratio keeps the covariance from being singular
+    state = State(rng.laplace(size=300) / 20, rng.exponential(2, 300), sigma, 0.05)
+    problem = Problem(matrix, matrix @ state.theta + sigma * rng.standard_normal(40), 0.0, 40)
+    hyperprior = ShareHyperprior(Scales.given(even_log_ratio=8.0))
+    single, double = (
+        collapsed_update(
+            problem, hyperprior, hyperprior.moves(LAPLACE), state, np.random.default_rng(0), rounded
+        )
+        for rounded in (Rounded(matrix.astype(np.float32), np.sum(matrix**2, axis=0)), None)
+    )
+    assert np.array_equal(single.theta, double.theta) == (sigma < 0.2)
+    np.testing.assert_allclose(single.theta, double.theta, atol=1e-3 * double.scale)
+    np.testing.assert_allclose(matrix @ single.theta, matrix @ double.theta, atol=1e-2 * sigma)
+    assert single.sigma == pytest.approx(double.sigma, rel=1e-3)
+
+
 def sparse_quadrature(problem, scales):
     """The means of theta, theta**2 and log scale, from a grid over the prior sds, at sigma = 1."""
     log_sd = np.arange(-16.0, 5.0, 0.35)
@@ -237,7 +313,12 @@ def test_kernels_agree(prior, rows, size):
     reference = sample(CollapsedKernel(*arguments), 4000, rng)
     cuts = np.quantile(reference, [0.1, 0.5, 0.9], axis=0)
     expected, error = mean_and_error(1.0 * (reference[:, None] <= cuts))
-    others = {CoordinateKernel: 4, BlockKernel: 4, SparinglyCollapsedKernel: 1}
+    others = {
+        CoordinateKernel: 4,
+        BlockKernel: 4,
+        RelaxedBlockKernel: 3,
+        SparinglyCollapsedKernel: 1,
+    }
     for kind, thin in (
         others | ({} if prior.log_concave else {GlancingKernel: 2, MarginalKernel: 1})
     ).items():

@@ -1,5 +1,6 @@
 """Running ``pm.sample``."""
 
+import math
 import multiprocessing
 import threading
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 from bayesreg.inference.draws import Draws, Run
 from bayesreg.inference.free_variables import to_draws
 from bayesreg.inference.pymc.model import PYMC_LOCK, build_model
-from bayesreg.inference.pymc.step import WholeModelStep, point_shapes, unpacked
+from bayesreg.inference.pymc.step import WholeModelStep, batch_size, point_shapes, unpacked
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Rows
 from bayesreg.model import Sampling
@@ -30,20 +31,24 @@ _SECONDS_TO_SEND_A_DRAW = 2e-4
 def run_kernels(spec: Spec, choose: Callable[[Spec], Sequence[Any]], sampling: Sampling) -> Run:
     with PYMC_LOCK, _THREAD_POOLS.limit(limits=1):  # so that the draws do not depend on the cores
         kernels = choose(spec)
-        tune = max(kernel.tune for kernel in kernels)
         per_draw = sum(kernel.seconds_per_draw for kernel in kernels)
-        is_long = per_draw * (tune + sampling.draws) * sampling.chains > LONG_SECONDS
-        shapes = point_shapes(spec)
+        length = sampling.draws + max(kernel.tune for kernel in kernels)
+        is_long = per_draw * length * sampling.chains > LONG_SECONDS
+        # A progress bar counts PyMC's steps, so there each is one draw.
+        stride = 1 if is_long else math.gcd(sampling.draws, batch_size(spec, kernels))
+        shapes = point_shapes(spec, stride)
         model = _carrier(shapes)
-        step = WholeModelStep(model.value_vars, spec=spec, kernels=kernels, model=model)
+        step = WholeModelStep(
+            model.value_vars, spec=spec, kernels=kernels, stride=stride, model=model
+        )
         in_parallel = is_long and per_draw > _SECONDS_TO_SEND_A_DRAW
         points, _ = _sample(
             model,
             dict(shapes),
-            sampling,
+            sampling._replace(draws=sampling.draws // stride),
             cores=_cores(sampling.chains) if in_parallel else 1,
             quiet=not is_long or is_nested(),
-            tune=tune,
+            tune=0,  # the step discards its own first draws
             step=step,
         )
     draws = [unpacked(spec, points, target) for target in range(len(kernels))]
@@ -114,7 +119,7 @@ def _sample(
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Chains x draws of the points, and of the sampler's statistics."""
     trace = _PointTrace(model=model, vars=[], fn=tuple, var_shapes={}, var_dtypes={})
-    trace.tune, trace.chains = tune, []
+    trace.tune, trace.chain_count, trace.chains = tune, sampling.chains, []
     trace.points = {
         name: np.empty((sampling.chains, sampling.draws, *shape)) for name, shape in shapes.items()
     }
@@ -132,16 +137,22 @@ def _sample(
                 compute_convergence_checks=False,
                 **options,
             )
+        stats = {name: array.to_numpy() for name, array in tree["sample_stats"].data_vars.items()}
+    except _Finished:
+        stats = {}
     except _Interrupted:
         raise KeyboardInterrupt from None
     for chain in trace.chains:  # they refer to each other, which would keep the draws alive
         del chain.points
-    stats = {name: array.to_numpy() for name, array in tree["sample_stats"].data_vars.items()}
     return trace.points, stats
 
 
 class _Interrupted(BaseException):
     """Carries Ctrl-C past PyMC, which would go on to the next chain and return what it has."""
+
+
+class _Finished(BaseException):
+    """Stops PyMC from building an empty tree, which takes a quarter as long as a small fit."""
 
 
 class _PointTrace(NDArray):
@@ -151,9 +162,10 @@ class _PointTrace(NDArray):
     """
 
     tune: int
+    chain_count: int
     points: dict[str, np.ndarray]
     chains: list["_PointTrace"]  # PyMC makes each chain's trace by a shallow copy
-    cut_short = False
+    is_whole = cut_short = False
 
     def setup(self, *args: Any, **kwargs: Any) -> None:
         self.chains.append(self)
@@ -171,9 +183,13 @@ class _PointTrace(NDArray):
             self.draw_idx += 1
 
     def close(self) -> None:
-        self.cut_short = self.draw_idx != self.draws
+        self.is_whole = self.draw_idx == self.draws
+        self.cut_short = not self.is_whole
 
     def __len__(self) -> int:
         if self.cut_short:
             raise _Interrupted
+        is_whole = sum(chain.is_whole for chain in self.chains) == self.chain_count
+        if is_whole and not any(self.sampler_vars or ()):
+            raise _Finished
         return self.draw_idx

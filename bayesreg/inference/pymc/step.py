@@ -60,15 +60,18 @@ class WholeModelStep(KernelStep):
     """Makes whole draws of a ``Spec``'s model, with a kernel for each target.
 
     Nothing else moves the point, so the kernels can run ahead in batches. The spec states the
-    regression, so nothing is read from the model's graph, or compiled.
+    regression, so nothing is read from the model's graph, or compiled. A point holds ``stride``
+    draws, since PyMC can take longer to handle one than a kernel takes to make it.
     """
 
-    def __init__(self, vars: Any, *, spec: Spec, kernels: Sequence[Any], **_: Any) -> None:
+    def __init__(
+        self, vars: Any, *, spec: Spec, kernels: Sequence[Any], stride: int, **_: Any
+    ) -> None:
         super().__init__(vars)
-        self.spec, self.kernels = spec, kernels
+        self.spec, self.kernels, self.stride = spec, kernels, stride
 
     def start_chain(self, length: int) -> None:
-        self._points = self._run(length)
+        self._points = self._run(length * self.stride)
 
     def update(self, point: Point) -> Point:
         return next(self._points)
@@ -78,22 +81,38 @@ class WholeModelStep(KernelStep):
 
     def _run(self, total: int) -> Iterator[Point]:
         states = [kernel.start(self.rng) for kernel in self.kernels]
-        seconds = max(kernel.seconds_per_draw for kernel in self.kernels)
-        size = max(1, int(min(_BATCH_SECONDS / seconds, _BATCH_CELLS / self.spec.design.width)))
-        for done in range(0, total, size):
-            count, made = min(size, total - done), []
-            for target, kernel in enumerate(self.kernels):
-                batch = kernel.advance(states[target], self.rng, count)
-                states[target] = batch.at(-1)
-                made.append(self.spec.draws(batch, self.rng, target))
-            for beta, rest in zip(*_packed(made), strict=True):
-                yield {"beta": beta, "rest": rest}
+        size = batch_size(self.spec, self.kernels)
+
+        def advance(length: int) -> Iterator[list[Any]]:
+            for done in range(0, length, size):
+                count = min(size, length - done)
+                pairs = zip(self.kernels, states, strict=True)
+                batches = [kernel.advance(state, self.rng, count) for kernel, state in pairs]
+                states[:] = [batch.at(-1) for batch in batches]
+                yield batches
+
+        for _ in advance(max(kernel.tune for kernel in self.kernels)):
+            pass
+        for batches in advance(total):
+            beta, rest = _packed(
+                [self.spec.draws(batch, self.rng, at) for at, batch in enumerate(batches)]
+            )
+            for at in range(0, len(beta), self.stride):
+                yield {"beta": beta[at : at + self.stride], "rest": rest[at : at + self.stride]}
 
 
-def point_shapes(spec: Spec) -> tuple[tuple[str, tuple[int, ...]], ...]:
+def batch_size(spec: Spec, kernels: Sequence[Any]) -> int:
+    """An even number of draws, and a round one where it can be."""
+    seconds = max(kernel.seconds_per_draw for kernel in kernels)
+    size = int(min(_BATCH_SECONDS / seconds, _BATCH_CELLS / spec.design.width))
+    return max(2, size - size % (50 if size >= 50 else 2))
+
+
+def point_shapes(spec: Spec, stride: int) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """A point of ``WholeModelStep`` has only two variables, since PyMC charges for each."""
     targets, terms = len(spec.targets), len(spec.hierarchy.terms) if spec.hierarchy else 0
-    return ("beta", (targets, spec.design.width)), ("rest", (targets, 3 + terms + spec.reads_rows))
+    widths = {"beta": spec.design.width, "rest": 3 + terms + spec.reads_rows}
+    return tuple((name, (stride, targets, width)) for name, width in widths.items())
 
 
 def _packed(by_target: list[Draws]) -> tuple[Array, Array]:
@@ -105,8 +124,11 @@ def _packed(by_target: list[Draws]) -> tuple[Array, Array]:
 
 
 def unpacked(spec: Spec, points: Point, target: int) -> Draws:
-    """One target's draws, from chains x draws of the points."""
-    beta, rest = points["beta"][:, :, target], points["rest"][:, :, target]
+    """One target's draws, from chains x steps of the points."""
+    beta, rest = (
+        values.reshape(len(values), -1, *values.shape[3:])[:, :, target]
+        for values in (points["beta"], points["rest"])
+    )
     end = rest.shape[-1] - spec.reads_rows
     parts = beta, rest[..., 0], rest[..., 1], rest[..., 2], rest[..., 3:end], rest[..., end:]
     return Draws(*map(np.ascontiguousarray, parts))
