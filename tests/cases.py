@@ -31,6 +31,12 @@ def seeded(model, **keywords):
     return model(**keywords, **({"random_state": 0} if model in BAYESIAN else {}))
 
 
+def slow_after(count, values):
+    """For ``parametrize``: the first few cases are quick tests, and the others slow ones."""
+    values = list(values)
+    return values[:count] + [pytest.param(one, marks=pytest.mark.slow) for one in values[count:]]
+
+
 def brief(model, **keywords):
     """With a short run, for a test that two routes give the same draws. Mark it ``short_runs``."""
     run = {"random_state": 0, "draws": 200, "chains": 2} if model in BAYESIAN else {}

@@ -134,18 +134,17 @@ def two_term_grid(numeric, indicators, y, new):
     # The log of a half-Cauchy has the density sech / pi.
     multiplier = 1 / np.cosh(grid - shared)
     prior = multiplier.T @ (multiplier / np.cosh(shared + np.log(columns.var(axis=0).sum()) / 2))
-    nodes, centred = [], y - y.mean()
-    for log_sds in itertools.product(grid, grid):
-        sds = np.exp(np.repeat(log_sds, [numeric.shape[1], indicators.shape[1]]))
-        precision = (columns * sds).T @ (columns * sds) + np.eye(len(sds))
-        covariance = sds * np.linalg.inv(precision) * sds[:, None]
-        beta = covariance @ (centred @ columns)
-        misfit = centred @ (centred - columns @ beta)
-        log_likelihood = -(np.linalg.slogdet(precision)[1] + (n - 1) * np.log(misfit)) / 2
-        variance = 1 / n + np.vecdot(new @ covariance, new)
-        nodes.append((log_likelihood, log_sds, misfit, y.mean() + new @ beta, variance))
-    log_likelihoods, *rest = map(np.array, zip(*nodes, strict=True))
-    return special.log_softmax(np.log(prior.ravel()) + log_likelihoods), *rest
+    log_sds, centred = np.array(list(itertools.product(grid, grid))), y - y.mean()
+    sds = np.exp(np.repeat(log_sds, [numeric.shape[1], indicators.shape[1]], axis=1))
+    products = sds[:, :, None] * sds[:, None]
+    precision = products * (columns.T @ columns) + np.eye(sds.shape[1])
+    covariance = products * np.linalg.inv(precision)
+    beta = covariance @ (centred @ columns)
+    misfit = (centred - beta @ columns.T) @ centred
+    log_likelihoods = -(np.linalg.slogdet(precision)[1] + (n - 1) * np.log(misfit)) / 2
+    variance = 1 / n + np.vecdot(new @ covariance, new)
+    log_weights = special.log_softmax(np.log(prior.ravel()) + log_likelihoods)
+    return log_weights, log_sds, misfit, y.mean() + beta @ new.T, variance
 
 
 def two_term_posterior(numeric, indicators, y, new):

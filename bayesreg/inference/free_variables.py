@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesreg.inference.draws import Draws
 from bayesreg.inference.spec import Spec
-from bayesreg.model import sigma_is_free, tied_variance
+from bayesreg.model import pinned, sigma_is_free, tied_variance
 from bayesreg.runtime import Array, blocks
 
 SHARE_LOG_ODDS, LOG_SHAPE = "signal_share_logodds__", "log_shape"
@@ -28,9 +28,10 @@ def to_draws(spec: Spec, values: Mapping[str, Array], target: int) -> Draws:
         sigma = spec.y_units[target] * np.exp(values["log_relative_sigma"])
     else:
         sigma = np.sqrt(tied_variance(scales, log_ratio))
-    scale, unit = sigma * np.exp(-log_ratio / 2), spec.theta_units[target]
-    if not spec.scales.learns_scale:
-        scale = np.full(shape, scales.scale)
+    (sigma, scale), unit = (
+        pinned(scales, sigma, sigma * np.exp(-log_ratio / 2)),
+        spec.theta_units[target],
+    )
     multipliers = np.exp(values.get("multiplier_log__", np.zeros((*shape, 0))))
     own, levels = spec.own_columns
     flat = values.get("flat", np.zeros((*shape, 0))) * spec.flat_units[target]

@@ -21,6 +21,7 @@ from bayesreg.model import (
     Scales,
     Term,
     lam_at,
+    pinned,
 )
 from bayesreg.runtime import Array, Indices, Selection
 from bayesreg.sampling.state import FamilyState, State
@@ -112,10 +113,7 @@ class Spec:
         flat = flat @ design.to_plain.T if isinstance(design, TemperedDesign) else flat
         multipliers = states.multipliers if self.hierarchy else shape[:, :0]
         beta, level = self.design.unscale(states.theta, flat)
-        # What was given stays exactly so, whatever the kernel's rounding.
-        sigma = states.sigma if scales.learns_sigma else np.full_like(level, scales.sigma)
-        scale = states.scale if scales.learns_ratio else sigma * math.exp(-scales.log_ratio / 2)
-        scale = scale if scales.learns_scale else np.full_like(level, scales.scale)
+        sigma, scale = pinned(scales, states.sigma, states.scale)
         return Draws(beta, level, sigma, scale, multipliers, shape)
 
     @cached_property

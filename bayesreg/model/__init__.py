@@ -22,6 +22,7 @@ from bayesreg.model.scales import (
     lam_at,
     log_marginal,
     log_prior,
+    pinned,
     sigma_is_free,
     tied_variance,
 )

@@ -67,6 +67,13 @@ def tied_variance(scales: Scales, log_ratio: Any) -> Any:
     return scales.sigma**2 + 0.0 * log_ratio
 
 
+def pinned(scales: Scales, sigma: Any, scale: Any) -> tuple[Any, Any]:
+    """Arrays of draws in which what was given is exactly so, whatever a sampler's rounding."""
+    sigma = sigma if scales.learns_sigma else np.full_like(sigma, scales.sigma)
+    scale = scale if scales.learns_ratio else sigma * math.exp(-scales.log_ratio / 2)
+    return sigma, scale if scales.learns_scale else np.full_like(sigma, scales.scale)
+
+
 def log_marginal(scales: Scales, log_ratio: Any, log_det: Any, misfit: Any, dof: float) -> Any:
     """Log posterior of ``log_ratio``, with the coefficients and a free sigma integrated out.
 

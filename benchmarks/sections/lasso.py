@@ -68,19 +68,19 @@ def compare_paths(report: Report, problem: Problem, lams: Array) -> None:
         ours = tight["bayesreg"] = Timing(seconds)
         gap = relative_gap(X, y, lams, path["coef"].to_numpy())
         loose["bayesreg"] = Measurement(ours, gap).with_gap()
-        for label, peer in PATH_PEERS.items():
-            trial = Trial(peer, X, y, lams, cap_for(ours))
+        trials = {
+            label: Trial(peer, X, y, lams, cap_for(ours)) for label, peer in PATH_PEERS.items()
+        }
+        for label, trial in trials.items():
             default = trial.measure()
             loose[label], tight[label] = default.with_gap(), trial.time_to_target(default)
+        loose["speed-up on glmnet"] = speedup(ours, loose["glmnet"], 1)
         timed_peers = [label for label in PATH_PEERS if not math.isnan(tight[label].seconds)]
         rival = min(timed_peers, key=lambda label: tight[label])
-        trial = Trial(PATH_PEERS[rival], X, y, lams, cap_for(ours))
         for _ in range(TURNS if tight[rival].seconds < BRIEF else 0):
             ours = tight["bayesreg"] = min(ours, timed(lambda: br.lasso_path(X, y, lams), 0.1))
-            tight[rival] = min(tight[rival], trial.time_to_target(trial.measure()))
-        loose["bayesreg"], fastest = Measurement(ours, gap).with_gap(), tight[rival]
-        tight["speed-up on the fastest"] = speedup(ours, fastest, 2)
-        loose["speed-up on glmnet"] = speedup(ours, loose["glmnet"], 1)
+            tight[rival] = min(tight[rival], trials[rival].time_to_target(trials[rival].measure()))
+        tight["speed-up on the fastest"] = speedup(ours, tight[rival], 2)
         if X.shape[0] > X.shape[1]:
             over_floor = ours.seconds / timed(lambda: X.T @ X, REPEAT_FOR).seconds
             tight["ours / X'X"] = ratio(over_floor, at_most=1.3 if over_floor < 2 else None)

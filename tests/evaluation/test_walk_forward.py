@@ -16,7 +16,7 @@ from bayesreg.linalg import windows
 from bayesreg.linalg.rows import Rows
 from bayesreg.runtime import progress
 from bayesreg.statistics.scores import Dependence, mean_se
-from tests.cases import simulate
+from tests.cases import simulate, slow_after
 
 QUICK = [br.Ridge(standardize=True), br.Lasso(standardize=True), br.BayesianRidge()]
 PLAIN = [*QUICK[:2], br.BayesianRidge(dependence="none")]  # their loops need no dates
@@ -84,7 +84,7 @@ def test_it_equals_a_plain_loop(model, window, gap, step):
     assert_array_equal(result.times, dates[ranks])
 
 
-@pytest.mark.parametrize("model", QUICK)
+@pytest.mark.parametrize("model", slow_after(1, QUICK))
 @given(cut=st.integers(14, 28), window=st.sampled_from([None, 13]), drop=st.booleans())
 def test_the_future_never_moves_a_fit(model, cut, window, drop):
     X, y, ranks = panel()

@@ -14,7 +14,7 @@ from sklearn.model_selection import LeaveOneOut
 
 import bayesreg as br
 from bayesreg.linalg.rows import Rows
-from tests.cases import BAYESIAN, K_X, K_Y, SAMPLED, seeded, simulate
+from tests.cases import BAYESIAN, K_X, K_Y, SAMPLED, seeded, simulate, slow_after
 from tests.oracles import DenseRidge, prior_of
 
 
@@ -163,7 +163,7 @@ def log_density_of_first_row(X, y, model):
 
 
 @pytest.mark.parametrize("model", SAMPLED)
-@pytest.mark.parametrize("size", [5, pytest.param(20, marks=pytest.mark.slow), 1000])
+@pytest.mark.parametrize("size", slow_after(1, [5, 20, 1000]))
 def test_an_outlier_has_the_tail_of_the_whole_posterior(model, size):
     X, y = simulate(50, 2)
     y[0] += size
@@ -185,7 +185,7 @@ def test_both_routes_to_a_density_agree_on_ordinary_rows(model):
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
-@pytest.mark.parametrize("model", BAYESIAN)
+@pytest.mark.parametrize("model", slow_after(2, BAYESIAN))
 def test_a_row_that_masks_an_effect_is_refitted(model):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((60, 3))

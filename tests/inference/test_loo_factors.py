@@ -66,6 +66,7 @@ def test_groups_by_name_and_bad_ones():
             model.loo(groups=groups)
 
 
+@pytest.mark.slow
 def test_a_level_of_one_row_among_many_columns():
     """The house is the only one with its kind of roof, so a refit has no rows for that level."""
     table = real_table("modeldata", "ames")

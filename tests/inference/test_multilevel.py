@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.base import clone
 
 import bayesreg as br
-from tests.cases import BAYESIAN, grouped, seeded
+from tests.cases import BAYESIAN, grouped, seeded, slow_after
 from tests.oracles import two_term_log_densities, two_term_posterior
 
 TABLE = grouped(120, 12)
@@ -67,7 +68,11 @@ def test_ridge_agrees_with_quadrature(n, levels, sd, kernel, as_large):
 
 @pytest.mark.parametrize(
     ("route", "sd", "size", "tolerance"),
-    [("dense", 0.3, 25, 0.5), ("few draws", 0.3, 25, 1.5), ("levels", 1.5, 16, 1.5)],
+    [
+        pytest.param("dense", 0.3, 25, 0.5, marks=pytest.mark.slow),
+        ("few draws", 0.3, 25, 1.5),
+        ("levels", 1.5, 16, 1.5),
+    ],
 )
 def test_an_outlier_in_a_rare_level_has_its_true_density(
     route, sd, size, tolerance, as_large, monkeypatch
@@ -88,6 +93,36 @@ def test_an_outlier_in_a_rare_level_has_its_true_density(
     exact = two_term_log_densities(numeric[1:], levels[1:], y[1:], (numeric[:1], levels[:1]), y[0])
     model = br.BayesianRidge(formula="y ~ x + z + g", random_state=0).fit(table[1:])
     assert_allclose(model.log_predictive_density(table[:1]), exact, atol=tolerance)
+
+
+@pytest.mark.parametrize("size", slow_after(1, [25, 8]))
+def test_an_outlier_in_an_unseen_level_has_its_true_density(size):
+    table = grouped(600, 30, sd=0.3)
+    table.loc[0, ["g", "y"]] = "new", table.loc[0, "y"] + size
+    numeric, y = table[["x", "z"]].to_numpy(), table["y"].to_numpy()
+    levels = pd.get_dummies(table["g"], dtype=float).to_numpy()
+    exact = two_term_log_densities(numeric[1:], levels[1:], y[1:], (numeric[:1], levels[:1]), y[0])
+    model = br.BayesianRidge(formula="y ~ x + z + g", random_state=0).fit(table[1:])
+    with pytest.warns(UserWarning, match="has not seen"):
+        assert_allclose(model.log_predictive_density(table[:1]), exact, atol=0.5)
+
+
+@pytest.mark.parametrize("size", [2.0, 12.0])
+def test_an_unseen_level_has_the_tail_of_a_lasso_whose_scales_are_given(size):
+    table = grouped(600, 10)
+    model = br.BayesianLasso(formula="y ~ g", b=0.5, sigma=1.0, random_state=0).fit(table)
+    new = table[:1].assign(g="new")
+    with pytest.warns(UserWarning, match="has not seen"):
+        centre = model.predict(new).item()
+        found = model.log_predictive_density(new.assign(y=centre + size))
+    # The new level adds a Laplace to the noise and to the doubt about the levels' mean.
+    b, effects = 0.5 / np.median(model.fit_.design.scaling.divisor), np.linspace(-30, 30, 6001)
+    draws = model.fit_.run.draws[0].pooled()
+    sd = np.sqrt(1 + np.var(draws.level - draws.beta @ model.fit_.design.totals.x_centre.mean))
+    exact = np.trapezoid(
+        stats.laplace.pdf(effects, 0, b) * stats.norm.pdf(size, effects, sd), effects
+    )
+    assert_allclose(found, np.log(exact), atol=0.5)
 
 
 @pytest.mark.parametrize("model", BAYESIAN[:2])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
 
 import bayesreg as br
-from tests.cases import BAYESIAN, FAMILIES, dated, draw_family, seeded, simulate
+from tests.cases import BAYESIAN, FAMILIES, dated, draw_family, seeded, simulate, slow_after
 
 
 @pytest.mark.parametrize("model", BAYESIAN)
@@ -67,7 +67,7 @@ def test_noise_gives_no_column_and_no_optimism():
     assert np.mean([result.curve["score"][3] for result in results]) < 0.01
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", slow_after(2, FAMILIES))
 def test_a_factor_enters_whole_in_every_family(family):
     rng = np.random.default_rng(1)
     x, noise = rng.standard_normal((2, 300))

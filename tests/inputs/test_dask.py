@@ -10,15 +10,16 @@ from numpy.testing import assert_allclose
 
 import bayesreg as br
 from bayesreg.inputs.dask_chunks import share
-from tests.cases import SAMPLED, simulate
+from tests.cases import SAMPLED, simulate, slow_after
 
 CHUNKS = (0, 1, 90, 0, 3, 56, 50, 40, 20, 40)
 CLOSE = {"rtol": 1e-8, "atol": 1e-10}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _cluster():
+@pytest.fixture(scope="module", autouse=True, params=slow_after(1, ["threads", "processes"]))
+def _cluster(request):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    options |= {"processes": request.param == "processes", "protocol": "tcp://"}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
         yield
 

@@ -25,7 +25,7 @@ from bayesreg.sampling.marginal import graded, marginal_update
 from bayesreg.sampling.mirroring import FULL_BLUR, HALF_BLUR, mirrored_step, opposite_step
 from bayesreg.sampling.share import ShareHyperprior
 from bayesreg.sampling.state import State
-from tests.cases import HORSESHOE, LAPLACE, NORMAL
+from tests.cases import HORSESHOE, LAPLACE, NORMAL, slow_after
 
 KERNELS = [CoordinateKernel, BlockKernel, CollapsedKernel]
 every_kernel = pytest.mark.parametrize("kind", KERNELS, ids=lambda kind: kind.name)
@@ -136,14 +136,14 @@ def assert_matches(draws, marginals):
 @every_kernel
 @every_prior
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("size", [1, 2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", slow_after(1, [2, 1, 3]))
 def test_against_quadrature(kind, prior, case, size):
     kernel = kind(small_problem(size), ShareHyperprior(CASES[case]), prior, rough_pilot(size))
     draws = sample(kernel, 2000 if kind is CollapsedKernel else 20_000, np.random.default_rng(1))
     assert_matches(draws, quadrature(size, prior, case))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_after(2, CASES))
 def test_collapsed_update_is_right_without_the_sweeps_that_follow_it(case):
     rng, state, states = np.random.default_rng(2), State(np.zeros(2), np.ones(2), SIGMA, SCALE), []
     hyperprior = ShareHyperprior(CASES[case])
@@ -327,6 +327,7 @@ def test_kernels_agree(prior, rows, size):
         assert np.all(np.abs(found - expected) < MOST_ERRORS * np.hypot(error, other_error))
 
 
+@pytest.mark.slow
 def test_the_marginal_update_alone_keeps_the_posterior():
     """With only a joint draw after it, so that no other move can hide an error."""
     rng = np.random.default_rng(4)

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
 import bayesreg as br
-from tests.cases import LINKED, draw_family, grouped, in_family
+from tests.cases import LINKED, draw_family, grouped, in_family, slow_after
 from tests.oracles import family_log_density
 
 
@@ -77,7 +77,7 @@ def test_the_penalties_are_scikit_learns():
     assert_allclose(br.Ridge(3, family="poisson").fit(X, y).predict(X), peer.predict(X), rtol=1e-8)
 
 
-@pytest.mark.parametrize("family", LINKED)
+@pytest.mark.parametrize("family", slow_after(1, LINKED))
 @pytest.mark.parametrize("model", [br.Ridge, br.BayesianLasso])
 def test_compare_map_shows_agreement(family, model):
     (X, y), weights = in_family(family, 80, 5, size=1.0), np.linspace(0.5, 2, 80)

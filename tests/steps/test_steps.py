@@ -307,6 +307,7 @@ def test_the_coefficients_alone_need_less_of_the_model(case):
     assert step.var_names == ["beta"]
 
 
+@pytest.mark.slow
 def test_unlisted_terms_move_along_only_if_linear_and_gaussian():
     def mean(m):
         effects = m.scale * pm.Normal("z", shape=GROUPS) + pm.StudentT("t", 3, shape=GROUPS)
@@ -321,6 +322,7 @@ def test_unlisted_terms_move_along_only_if_linear_and_gaussian():
     assert moved == {"beta", "sigma_log__", "other", "z"}
 
 
+@pytest.mark.slow
 def test_refuses_what_goes_wrong_only_during_sampling():
     def noise(m):
         return pt.switch(pm.Bernoulli("on", 0.1), m.sigma + DATA.time, m.sigma)

@@ -9,12 +9,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import optimize, special
+from scipy.linalg import lapack
 
 from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.spec import Spec
 from bayesreg.linalg import Problem, Rows, covariance_root, row_squares
-from bayesreg.model import sigma_is_free, tied_variance
+from bayesreg.model import Hierarchy, Prior, Scales, sigma_is_free, tied_variance
 from bayesreg.runtime import Array
 from bayesreg.sampling.kernel import joint_kernel_for
 from bayesreg.sampling.share import ShareHyperprior
@@ -49,30 +50,47 @@ class _Predictions(NamedTuple):
         return float(np.mean(centred.log_density(variance) - self.log_density(variance)))
 
 
+class _Joining(NamedTuple):
+    """The training rows, and the row that joins them, over the same columns."""
+
+    problem: Problem
+    x: Array
+    response: float
+    flat_variance: float  # what the unpenalised columns add to the row's, over sigma squared
+    hierarchy: Hierarchy | None
+
+    def at(self, variance: float) -> Problem:
+        matrix, response, outside, dof = self.problem
+        weight = (variance + self.flat_variance) ** -0.5
+        joined = np.vstack([matrix, weight * self.x]), np.append(response, weight * self.response)
+        return Problem(*joined, outside, dof + 1)
+
+
 def bridged_log_density(
     posterior: Posterior, spec: Spec, draws: State, row: Rows, count: int
 ) -> float:
     """``draws`` are from the posterior, which has not seen ``row``. Each stage makes ``count``."""
     design, rng = posterior.design, np.random.default_rng(0)
-    problem, located = design.problem(posterior.target), design.locate(row.X)
-    response = posterior.observed(row) - located.base[:, posterior.target]
+    located = design.locate(row.X)
+    joining = _Joining(
+        design.problem(posterior.target),
+        located.reduced[0],
+        (posterior.observed(row) - located.base[:, posterior.target])[0],
+        row_squares(located.flat)[0],
+        spec.hierarchy,
+    )
+    if row.unseen is not None and row.unseen.any():
+        joining, draws = _with_new_levels(joining, draws, row.unseen[0], spec.prior, rng)
     final, variance, total = 1 / row.precisions[0], math.inf, 0.0
-    before = _predict(posterior, draws, row)
+    before = _predict(joining, posterior.scales, draws)
     largest_loss = max(_LARGEST_LOSS, before.loss(final) / _MOST_STAGES)
     while variance > final:
         lower = _next_variance(before, variance, final, largest_loss)
-        weight = (lower + row_squares(located.flat)[0]) ** -0.5
-        joined = Problem(
-            np.vstack([problem.matrix, weight * located.reduced]),
-            np.append(problem.response, weight * response),
-            problem.outside,
-            problem.dof + 1,
-        )
         start = draws.at(-1)
-        kernel = _joint_chain(spec, joined, start, _CYCLES)
+        kernel = _joint_chain(spec, joining.at(lower), joining.hierarchy, start)
         tune = min(kernel.tune, count // 3)
         draws = kernel.advance(start, rng, tune + count).at(slice(tune, None))
-        after = _predict(posterior, draws, row)
+        after = _predict(joining, posterior.scales, draws)
         total += _log_ratio(
             *(one.log_density(lower) - one.log_density(variance) for one in (before, after))
         )
@@ -80,17 +98,36 @@ def bridged_log_density(
     return total
 
 
-def _predict(posterior: Posterior, draws: State, row: Rows) -> _Predictions:
-    design, scales, target = posterior.design, posterior.scales, posterior.target
-    (matrix, response, outside, dof), located = design.problem(target), design.locate(row.X)
-    x, found, log_ratios = located.reduced[0], [], 2 * np.log(draws.sigma / draws.scale)
+def _with_new_levels(
+    joining: _Joining, draws: State, loads: Array, prior: Prior, rng: np.random.Generator
+) -> tuple[_Joining, State]:
+    """Each unseen level gets a column that is zero in training, and effects from its prior."""
+    (terms,), problem, hierarchy = np.nonzero(loads), joining.problem, joining.hierarchy
+    if hierarchy is None:
+        local = np.array([[prior.mixing.draw(rng)] for _ in draws.sigma])
+    else:
+        local = draws.multipliers[:, terms] ** 2
+        hierarchy = hierarchy._replace(of_column=np.append(hierarchy.of_column, terms))
+    theta = draws.scale[:, None] * np.sqrt(local) * rng.standard_normal(local.shape)
+    wider = joining._replace(
+        problem=problem._replace(matrix=np.pad(problem.matrix, ((0, 0), (0, len(terms))))),
+        x=np.append(joining.x, np.sqrt(loads[terms])),
+        hierarchy=hierarchy,
+    )
+    return wider, draws._replace(
+        theta=np.hstack([draws.theta, theta]), local=np.hstack([draws.local, local])
+    )
+
+
+def _predict(joining: _Joining, scales: Scales, draws: State) -> _Predictions:
+    (matrix, response, outside, dof), x = joining.problem, joining.x
+    found, log_ratios = [], 2 * np.log(draws.sigma / draws.scale)
     for variances in draws.local * np.exp(-log_ratios)[:, None]:
         root, sides = covariance_root(matrix, variances), [matrix @ (variances * x), response]
-        pull, y = linalg.solve_triangular(root, np.transpose(sides), trans=1, check_finite=False).T
+        pull, y = lapack.dtrtrs(root, np.transpose(sides), trans=1)[0].T
         found.append((pull @ y, max(variances @ x**2 - pull @ pull, 0.0), y @ y + outside))
     mean, spread, misfit = np.transpose(found)
-    error = mean + located.base[0, target] - posterior.observed(row)[0]
-    spread += row_squares(located.flat)[0]
+    error, spread = mean - joining.response, spread + joining.flat_variance
     if sigma_is_free(scales):
         return _Predictions(error, spread, misfit / dof, dof)
     return _Predictions(error, spread, tied_variance(scales, log_ratios), np.inf)
@@ -119,11 +156,11 @@ def _log_ratio(before: Array, after: Array) -> float:
     return optimize.brentq(imbalance, both.min() - 1, both.max() + 1)
 
 
-def _joint_chain(spec: Spec, problem: Problem, start: State, thin: int) -> Any:
+def _joint_chain(spec: Spec, problem: Problem, hierarchy: Hierarchy | None, start: State) -> Any:
     """A chain that needs no trial, on other rows of the design's columns."""
-    arguments = ShareHyperprior(spec.scales), spec.prior, start, thin
-    if spec.hierarchy is None:
+    arguments = ShareHyperprior(spec.scales), spec.prior, start, _CYCLES
+    if hierarchy is None:
         return joint_kernel_for(problem)(problem, *arguments)
-    basis = TermBasis(spec.hierarchy, spec.prior, problem, np.arange(len(start.theta)))
+    basis = TermBasis(hierarchy, spec.prior, problem, np.arange(len(start.theta)))
     kernel = joint_kernel_for(basis.problem)(basis.problem, *arguments, terms=basis.terms)
     return TermChain(kernel, basis)

@@ -9,7 +9,8 @@ from bayesreg.inference.posterior.base import Posterior
 from bayesreg.inference.posterior.bridging import bridged_log_density
 from bayesreg.inference.posterior.exact import RidgePosterior
 from bayesreg.inference.spec import Spec
-from bayesreg.linalg import Rows, row_squares
+from bayesreg.linalg import Rows, decomposition_flops, row_squares
+from bayesreg.model import Prior
 from bayesreg.runtime import Array, tracked
 from bayesreg.sampling.state import State
 from bayesreg.statistics import exp_from_peak
@@ -18,8 +19,8 @@ _FIRST_DRAWS, _MANY_DRAWS, _FEWEST_TO_BRIDGE_WITH = 100, 400, 50
 _LEAST_EFFECTIVE = 10  # draws, on which a density rests
 # So far out in log density, the draws' terms have a heavy tail, which their effective number hides.
 _EXTREME_LOSS, _AMPLE_EFFECTIVE = 50.0, 60
-_CHEAP_FLOPS = 3e6  # of one decomposition
-_MOST_FLOPS_TO_BRIDGE_TERMS = 3e8  # beyond it, a row would take minutes
+_CHEAP_FLOPS = 1.5e7  # of one decomposition
+_MOST_FLOPS_TO_BRIDGE_TERMS = 1.5e9  # beyond it, a row would take minutes
 _FAR_SCORE = 4.5  # standard deviations from a column's mean
 
 
@@ -29,9 +30,8 @@ def outlier_log_densities(posterior: Posterior, spec: Spec, draws: Draws, rows: 
     def states(most: int) -> State:
         return spec.states(draws.thinned(most).pooled(), np.random.default_rng(0))
 
-    height, width = spec.design.matrix.shape
-    flops = max(height**2 * width, 1)
-    densities, effective = _given_local_variances(posterior, states(_FIRST_DRAWS), rows)
+    flops = decomposition_flops(*spec.design.matrix.shape)
+    densities, effective = _given_local_variances(posterior, spec.prior, states(_FIRST_DRAWS), rows)
     is_extreme = densities + np.log(posterior.predictive_sd(rows)) < -_EXTREME_LOSS
     is_beyond = effective < np.where(is_extreme, _AMPLE_EFFECTIVE, _LEAST_EFFECTIVE)
     count = _MANY_DRAWS
@@ -40,7 +40,7 @@ def outlier_log_densities(posterior: Posterior, spec: Spec, draws: Draws, rows: 
         count = int(np.clip(count * _CHEAP_FLOPS / flops, _FEWEST_TO_BRIDGE_WITH, count))
     else:
         is_beyond |= _is_far_in_x(spec, rows)
-    far = np.flatnonzero(is_beyond if rows.unseen is None else is_beyond & ~rows.unseen.any(axis=1))
+    far = np.flatnonzero(is_beyond)
     for row in tracked(far.tolist(), len(far), "Scoring outliers"):
         densities[row] = bridged_log_density(
             posterior, spec, states(count), rows[row : row + 1], count
@@ -48,16 +48,19 @@ def outlier_log_densities(posterior: Posterior, spec: Spec, draws: Draws, rows: 
     return densities
 
 
-def _given_local_variances(posterior: Posterior, states: State, rows: Rows) -> tuple[Array, Array]:
+def _given_local_variances(
+    posterior: Posterior, prior: Prior, states: State, rows: Rows
+) -> tuple[Array, Array]:
     """Each row's log density, and the effective number of draws on which it rests.
 
     Given its local variances a draw is a ridge model, where all else can be integrated.
     """
-    densities = []
+    densities, rng = [], np.random.default_rng(0)
     for local, multipliers in zip(states.local, states.multipliers, strict=True):
         design, own = posterior.design.rescaled(np.sqrt(local)), rows
-        if rows.unseen is not None and multipliers.size:
-            own = replace(rows, unseen=rows.unseen * multipliers**2)
+        if rows.unseen is not None:  # without terms, a new level has the estimator's prior
+            variances = multipliers**2 if multipliers.size else prior.mixing.draw(rng)
+            own = replace(rows, unseen=rows.unseen * variances)
         densities.append(
             RidgePosterior(design, posterior.scales, posterior.target).log_predictive(own)
         )

@@ -12,7 +12,7 @@ from bayesreg.solvers.lasso.descent import FINISHED, PAUSED, ROW, Subproblem, de
 _WORK_PER_PRODUCT = 2e10
 # The largest relative change to a column's penalty that is made to break ties.
 _TIE_BREAK = 1e-6
-_FIRST_CAPACITY = 64
+_FIRST_CAPACITY = 64  # active columns. The factor grows when a path needs more.
 
 
 def _inner_products(left: Array, right: Array) -> Array:
