@@ -41,7 +41,7 @@ def build_model(*, centred):
 
 names = ["beta", "tau", "sigma", "intercept", "effects", "group_sd"]
 options = {
-    "draws": 300,
+    "draws": 200,
     "tune": 200,
     "var_names": names,
     "chains": 2,

@@ -6,8 +6,9 @@ problem from which they are integrated out. Their columns come first in the matr
 
 import numpy as np
 from numpy.random import Generator
+from scipy.linalg import blas, lapack
 
-from bayesreg.linalg import Problem, Projection
+from bayesreg.linalg import Problem, Projection, covariance_root
 from bayesreg.runtime import Array
 
 _SAME_WEIGHTS = 1e-13  # weights computed at different noise levels differ by rounding
@@ -70,3 +71,23 @@ class IntegratedEffects:
         target = self._coupling[:, -1] - self._coupling[:, :-1] @ theta
         target += self._sigma * rng.standard_normal(target.size)
         return self._projection.coefficients(target)
+
+
+class EffectsEvidence:
+    """The likelihood of the ``count`` effects' prior, with them and theta both integrated out.
+
+    ``variances`` are those of theta's prior, over sigma squared.
+    """
+
+    def __init__(self, whole: Problem, count: int, variances: Array, sigma: float) -> None:
+        root = covariance_root(whole.matrix[:, count:], variances)
+        sides = np.column_stack([whole.matrix[:, :count], whole.response])
+        self._rows = np.linalg.qr(blas.dtrsm(1.0, root, sides, trans_a=1), mode="r")
+        self._sigma = sigma
+
+    def log_ratio(self, mean: Array, sd: Array) -> float:
+        """Over the prior's density at its mean, and up to a constant."""
+        weights = self._sigma / sd
+        prior = np.column_stack([np.diag(weights), weights * mean])
+        pivots = lapack.dgeqrf(np.vstack([self._rows, prior]))[0].diagonal()
+        return float(-np.log(np.abs(pivots[:-1])).sum() - 0.5 * (pivots[-1] / self._sigma) ** 2)

@@ -84,6 +84,11 @@ class Regression:
         self.moves_given_effects = Moves.of(self.prior, others, [], of_scale)
         alone = [i for i in of_scale if roles.scalars[i] not in in_rows]
         self.moves_without_effects = Moves.of(self.prior, [], alone, [])
+        in_effects = structure.free_in([parts.effect_mean, parts.effect_sd])
+        in_noise = structure.free_in([parts.noise])
+        self.of_effects_alone = [
+            i for i in others if roles.scalars[i] in in_effects and roles.scalars[i] not in in_noise
+        ]
         self._levels = _compile_levels(structure, roles, parts, options)
 
     def parts(self, point: Point) -> Parts:

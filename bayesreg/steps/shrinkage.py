@@ -13,14 +13,17 @@ from bayesreg.model import Scales
 from bayesreg.sampling.hyperprior import Moves
 from bayesreg.sampling.kernel import CollapsedKernel, CoordinateKernel, Kernel, joint_kernel_for
 from bayesreg.sampling.share import ShareHyperprior
+from bayesreg.sampling.slicing import slice_step
 from bayesreg.sampling.state import State
 from bayesreg.steps.audit import Audit
-from bayesreg.steps.effects import Compressor, IntegratedEffects, given_effects
+from bayesreg.steps.effects import Compressor, EffectsEvidence, IntegratedEffects, given_effects
 from bayesreg.steps.graph import INTERPRETED, UnsupportedModelError
 from bayesreg.steps.regression import MeanColumns, Regression
 from bayesreg.steps.structure import Roles, Structure, free_variables
 
 _MOST_UNLISTED_EFFECTS = 200  # their columns are dense, and cost the cube of their number
+_MOST_EFFECTS_FOR_EVIDENCE = 100  # each of its evaluations costs the cube of their number
+_SLICE_WIDTH = 12.0  # the logarithm of a small sd has a long tail
 _AUDIT_EVERY = 100  # draws
 
 
@@ -113,6 +116,11 @@ class ShrinkageStep(KernelStep):
         local = np.where(theta == 0, 1.0, prior.draw_local(theta / parts.prior_scale[0], rng))
         state = State(theta, local, float(parts.noise[0]), float(parts.prior_scale[0]))
 
+        if regression.of_effects_alone and parts.effect_sd.size <= _MOST_EFFECTS_FOR_EVIDENCE:
+            variances = local * (state.scale / state.sigma) ** 2
+            evidence = EffectsEvidence(whole, parts.effect_sd.size, variances, state.sigma)
+            point |= self._move_effects_prior(point, evidence)
+            parts = regression.parts(point)
         integrated = IntegratedEffects(whole, parts.effect_mean, parts.effect_sd, state.sigma)
 
         def advance(kind: type[Kernel], problem: Problem, moves: Moves, state: State) -> State:
@@ -141,6 +149,27 @@ class ShrinkageStep(KernelStep):
             local_scale = np.sqrt(state.local) * regression.parts(point).local_unit
             point |= regression.write([regression.local_name], np.log(local_scale))
         return point
+
+    def _move_effects_prior(self, point: Point, evidence: EffectsEvidence) -> Point:
+        """A group sd hardly moves given its effects. They and theta must be drawn afresh next."""
+        regression = self._regression
+        names, moves = regression.scalar_names, regression.moves_given_effects
+        values = regression.read(names, point)
+
+        def log_posterior(step: float, direction: int) -> float:
+            moved = values.copy()
+            moved[direction] += step
+            there = {**point, **regression.write(names, moved)}
+            parts = regression.parts(there)
+            there |= regression.write(regression.effect_names, parts.effect_mean)
+            log_prior = regression.hyperparameters(there, moves).evaluate(moved)[0]
+            if not log_prior > -np.inf:
+                return -np.inf
+            return log_prior + evidence.log_ratio(parts.effect_mean, parts.effect_sd)
+
+        for direction in regression.of_effects_alone:
+            values[direction] += slice_step(log_posterior, direction, _SLICE_WIDTH, self.rng)
+        return regression.write(names, values)
 
 
 def _checked_roles(

@@ -163,6 +163,30 @@ def test_scales_that_are_used_elsewhere_match_quadrature(rows, size):
         assert_mean(np.log(draws) ** power, np.sum(mass * np.log(grid) ** power, axis=(1, 2)))
 
 
+@pytest.mark.parametrize(("rows", "size"), [(40, 6), (14, 25), (4, 3)])
+@pytest.mark.slow
+def test_the_prior_of_group_effects_matches_quadrature_and_mixes_well(rows, size):
+    data = simulate(rows, size)
+    with pm.Model():
+        sd, centre = pm.HalfNormal("sd", 2), pm.Normal("centre", 0, 1)
+        beta, intercept = pm.Normal("beta", 0, 0.6, shape=size), pm.Flat("intercept")
+        effects = pm.Normal("effects", centre * np.arange(GROUPS), sd, shape=GROUPS)
+        pm.Normal("y", intercept + data.X @ beta + effects[data.group], 1.3, observed=data.y)
+        step = ShrinkageStep([beta, sd, centre, effects, intercept])
+        draws = columns(sample_without_nuts(step, 1500), ["sd", "centre"])
+
+    sds, centres = np.geomspace(1e-4, 15, 200), np.linspace(-5, 5, 200)
+    shapes = 1.3**2 * np.eye(rows) + 0.36 * data.X @ data.X.T + 1e6
+    shapes = shapes + sds[:, None, None] ** 2 * (data.group[:, None] == data.group)
+    errors = data.y[:, None] - data.group[:, None] * centres
+    log_density = np.sum(np.linalg.solve(shapes, errors) * errors, axis=1) + centres**2
+    log_density += (np.linalg.slogdet(shapes)[1] + sds**2 / 4 - 2 * np.log(sds))[:, None]
+    mass, grid = special.softmax(-log_density / 2), np.meshgrid(sds, centres, indexing="ij")
+    for power in (1, 2):
+        assert_mean(draws**power, np.sum(mass * np.array(grid) ** power, axis=(1, 2)))
+    assert az.ess(draws[:, :, 0]) > 300
+
+
 @pytest.mark.parametrize("prior", ["laplace", "horseshoe"])
 @pytest.mark.slow
 def test_one_coefficient_matches_quadrature(prior):

@@ -189,7 +189,7 @@ class _PointTrace(NDArray):
     def __len__(self) -> int:
         if self.cut_short:
             raise _Interrupted
-        is_whole = sum(chain.is_whole for chain in self.chains) == self.chain_count
-        if is_whole and not any(self.sampler_vars or ()):
+        has_no_use = self.is_whole and not any(self.sampler_vars or ())
+        if has_no_use and sum(chain.is_whole for chain in self.chains) == self.chain_count:
             raise _Finished
         return self.draw_idx
