@@ -74,7 +74,7 @@ def choose_kernel(
     if is_worth_a_trial and (type(joint) is BlockKernel or not _may_interpolate(joint)):
         thin = _thinning_needed(replace(coordinate, thin=first), affordable)
         if thin <= affordable:
-            return replace(coordinate, thin=thin)
+            return replace(coordinate, thin=thin + (terms is not None and thin == 2))
     if is_easy and type(joint) is CollapsedKernel and _may_spare(joint):
         sparing = SparinglyCollapsedKernel(problem, hyperprior, prior, pilot)
         if (thin := _thinning_needed(sparing, 1)) <= 2:  # two such cycles make a whole one
