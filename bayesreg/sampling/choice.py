@@ -74,7 +74,8 @@ def choose_kernel(
     if is_worth_a_trial and (type(joint) is BlockKernel or not _may_interpolate(joint)):
         thin = _thinning_needed(replace(coordinate, thin=first), affordable)
         if thin <= affordable:
-            return replace(coordinate, thin=thin + (terms is not None and thin == 2))
+            is_cancelling = terms is not None and thin == 2  # the second sweep undoes the first
+            return replace(coordinate, thin=thin + is_cancelling)
     if is_easy and type(joint) is CollapsedKernel and _may_spare(joint):
         sparing = SparinglyCollapsedKernel(problem, hyperprior, prior, pilot)
         if (thin := _thinning_needed(sparing, 1)) <= 2:  # two such cycles make a whole one

@@ -42,7 +42,7 @@ class Moves(NamedTuple):
         ``is_vague`` says that the first two are logarithms, on which the hyperprior is nearly flat.
         """
         alone = _ALL_THEN_NONE if prior.log_concave else LARGE_ONES
-        power = prior.exponent if prior.penalty else 0
+        power = prior.exponent if prior.penalty and prior.log_concave else 0
         moves = [(direction, math.inf, 2) for direction in sigma]
         moves += itertools.product(scale, alone, [power])
         moves += itertools.product(both, _ALL_THEN_NONE, [0])

@@ -26,8 +26,7 @@ from bayesreg.sampling.terms import Terms
 
 _SECONDS_A_MOVE_IN_PYTHON = 2e-4
 _ROUNDS_TO_A_MARGINAL_UPDATE = 10
-_DEAR_SWEEP_CELLS = 50_000  # beside such a sweep, the scales can afford to move twice
-_ROUNDED_CELLS = 20_000
+_ROUNDED_CELLS = 20_000  # in a smaller matrix, single precision saves nothing
 _VECTOR = 8  # doubles in a SIMD register
 
 
@@ -124,9 +123,7 @@ class Kernel:
         """Where there are terms, their own block moves the scale that they share."""
         if self.terms is not None:
             return Moves._make(part[~self._moves.moves_scale] for part in self._moves)
-        is_cheap = isinstance(self.hyperprior, tuple) and self._heights.sum() > _DEAR_SWEEP_CELLS
-        is_doubled = is_cheap and not self._moves.powers.any()
-        return Moves._make(np.tile(part, 1 + is_doubled) for part in self._moves)
+        return self._moves
 
     def _seconds_per_round(self) -> float:
         fixed, per_column = (1e-6, 7e-8) if self.prior.log_concave else (4e-6, 1.6e-7)

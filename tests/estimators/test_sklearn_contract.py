@@ -21,11 +21,21 @@ def expected_failures(model):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     [model(draws=100, chains=1) if model in SAMPLED else model() for model in MODELS]
-    + [model(family="bernoulli") for model in MODELS[:2]]
-    + [model(family="bernoulli", draws=100, chains=1) for model in MODELS[2::2]],
+    + [MODELS[0](family="bernoulli")],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(
+    [MODELS[1](family="bernoulli")]
+    + [model(family="bernoulli", draws=100, chains=1) for model in MODELS[2::2]],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks_of_the_other_classifiers(estimator, check):
     check(estimator)
 
 

@@ -185,7 +185,7 @@ def test_both_routes_to_a_density_agree_on_ordinary_rows(model):
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
-@pytest.mark.parametrize("model", slow_after(2, BAYESIAN))
+@pytest.mark.parametrize("model", slow_after(1, BAYESIAN))
 def test_a_row_that_masks_an_effect_is_refitted(model):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((60, 3))

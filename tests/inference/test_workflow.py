@@ -10,7 +10,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesreg as br
-from tests.cases import BAYESIAN, MODELS, draw_family, grouped, in_family, seeded, simulate
+from tests.cases import (
+    BAYESIAN,
+    MODELS,
+    draw_family,
+    grouped,
+    in_family,
+    seeded,
+    simulate,
+    slow_after,
+)
 
 SAMPLES = ["chain", "draw"]
 
@@ -44,7 +53,7 @@ def test_rows_of_one_new_level_share_its_effect():
     assert_allclose(np.hypot(means.std(SAMPLES), fit.sigma_), sds, rtol=0.06)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", slow_after(3, MODELS))
 def test_a_prior_mean_moves_the_centre_of_the_prior(model, tmp_path):
     X, y = simulate(40, 6)
     X, centre = pd.DataFrame(X, columns=list("abcdef")), np.array([0, 2.0, 0, -1, 0, 0])

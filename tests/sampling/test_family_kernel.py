@@ -18,7 +18,16 @@ from bayesreg.model.families import read_family
 from bayesreg.model.families.base import Noise
 from bayesreg.sampling.family import tuning
 from bayesreg.sampling.family.plan import Drift
-from tests.cases import BAYESIAN, FAMILIES, LINKED, draw_family, grouped, in_family, real_table
+from tests.cases import (
+    BAYESIAN,
+    FAMILIES,
+    LINKED,
+    draw_family,
+    grouped,
+    in_family,
+    real_table,
+    slow_after,
+)
 from tests.oracles import family_log_density
 
 FIXED = {
@@ -55,7 +64,7 @@ def mixing_grid(model):
 
 
 @pytest.mark.parametrize("model", BAYESIAN)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", slow_after(2, FAMILIES))
 def test_two_slopes_and_their_scale_match_quadrature(family, model):
     rng = np.random.default_rng(1)
     X = rng.standard_normal((25, 2)) @ [[1, 0.8], [0, 0.6]]
