@@ -28,10 +28,8 @@ def to_draws(spec: Spec, values: Mapping[str, Array], target: int) -> Draws:
         sigma = spec.y_units[target] * np.exp(values["log_relative_sigma"])
     else:
         sigma = np.sqrt(tied_variance(scales, log_ratio))
-    (sigma, scale), unit = (
-        pinned(scales, sigma, sigma * np.exp(-log_ratio / 2)),
-        spec.theta_units[target],
-    )
+    sigma, scale = pinned(scales, sigma, sigma * np.exp(-log_ratio / 2))
+    unit = spec.theta_units[target]
     multipliers = np.exp(values.get("multiplier_log__", np.zeros((*shape, 0))))
     own, levels = spec.own_columns
     flat = values.get("flat", np.zeros((*shape, 0))) * spec.flat_units[target]

@@ -85,7 +85,7 @@ class EffectsEvidence:
         self._rows = np.linalg.qr(blas.dtrsm(1.0, root, sides, trans_a=1), mode="r")
         self._sigma = sigma
 
-    def log_ratio(self, mean: Array, sd: Array) -> float:
+    def log_over_peak(self, mean: Array, sd: Array) -> float:
         """Over the prior's density at its mean, and up to a constant."""
         weights = self._sigma / sd
         prior = np.column_stack([np.diag(weights), weights * mean])

@@ -165,7 +165,7 @@ class ShrinkageStep(KernelStep):
             log_prior = regression.hyperparameters(there, moves).evaluate(moved)[0]
             if not log_prior > -np.inf:
                 return -np.inf
-            return log_prior + evidence.log_ratio(parts.effect_mean, parts.effect_sd)
+            return log_prior + evidence.log_over_peak(parts.effect_mean, parts.effect_sd)
 
         for direction in regression.of_effects_alone:
             values[direction] += slice_step(log_posterior, direction, _SLICE_WIDTH, self.rng)

@@ -18,8 +18,12 @@ from bayesreg.inference.pymc.step import WholeModelStep
 from tests.cases import MODELS, seeded, simulate
 
 
-@pytest.mark.parametrize("at_step", [1, 2, 4])
-def test_an_interrupted_fit_stops_at_once_and_changes_nothing(at_step, monkeypatch):
+@pytest.mark.parametrize(
+    ("stride", "at_step"), [(1000, 1), (1000, 2), (1000, 4), (1, 1), (1, 500), (1, 3900)]
+)
+def test_an_interrupted_fit_stops_at_once_and_changes_nothing(stride, at_step, monkeypatch):
+    if stride == 1:  # as in a long run, which can stop within a chain
+        monkeypatch.setattr("bayesreg.inference.pymc.sampling.batch_size", lambda *_: 1)
     fitted, fresh = br.BayesianLasso(random_state=0).fit(*simulate(20, 3)), br.BayesianLasso()
     before, step, steps = dict(vars(fitted)), WholeModelStep.step, []
 
